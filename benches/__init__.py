@@ -1,0 +1,1 @@
+"""Benchmarks that go through the Python interface."""

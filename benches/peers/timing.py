@@ -1,0 +1,42 @@
+"""What every comparison shares: the clock and the row of the table."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One call, timed for scorebin and for a peer in the same run.
+
+    ``target`` is the wanted ratio of the peer's time to ours. ``quality`` and ``peer_quality``
+    are retentions, where the call has one.
+    """
+
+    call: str
+    case: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    target: float
+    quality: float | None = None
+    peer_quality: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+def timed(call: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
+    """The best warm time of ``call``, and its result. A call over 20 s is timed once, cold."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 50):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+        if times[0] > 20:
+            break
+    return min(times), result

@@ -1,0 +1,5 @@
+from scorebin._types import Floats
+
+__version__: str
+
+def first_non_finite(values: Floats) -> int | None: ...

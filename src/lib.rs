@@ -1,0 +1,9 @@
+//! The numerical core of scorebin: bins that keep the most Fisher information.
+
+pub mod error;
+pub mod parallel;
+
+#[cfg(feature = "python")]
+mod python;
+
+pub use error::{Error, Result};

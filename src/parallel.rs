@@ -1,0 +1,107 @@
+//! Parallel loops whose results do not depend on the number of threads, and a way to stop them.
+//!
+//! Work is cut at fixed places and results come back in order. Outside a rayon pool everything
+//! runs serially, so rayon's global pool, which hangs in a forked child, is never started.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rayon::prelude::*;
+
+use crate::{Error, Result};
+
+/// Lets a caller stop a running job.
+#[derive(Debug, Default)]
+pub struct Control {
+    cancelled: AtomicBool,
+}
+
+impl Control {
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// Long loops call this several times a second.
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn has_helpers() -> bool {
+    rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1
+}
+
+/// Applies `work` to every item and returns the results in order.
+pub fn map<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync + Send,
+) -> Vec<R> {
+    let items: Vec<T> = items.into_iter().collect();
+    if items.len() > 1 && has_helpers() {
+        items.into_par_iter().map(work).collect()
+    } else {
+        items.into_iter().map(work).collect()
+    }
+}
+
+/// [`map`] for work that can fail; the first failure in order is returned.
+pub fn try_map<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    map(items, work).into_iter().collect()
+}
+
+/// Runs two jobs, side by side where there are threads.
+pub fn join<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if has_helpers() {
+        rayon::join(a, b)
+    } else {
+        (a(), b())
+    }
+}
+
+/// Consecutive ranges of `size` items that cover `0..len`.
+pub fn ranges(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len)
+        .step_by(size)
+        .map(move |start| start..len.min(start + size))
+}
+
+/// The position of the first NaN or infinity.
+pub fn first_non_finite(values: &[f64]) -> Option<usize> {
+    let found = map(ranges(values.len(), 1 << 16), |range| {
+        let chunk = &values[range.clone()];
+        let is_clean = pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || chunk.iter().fold(true, |clean, x| clean & x.is_finite()),
+        );
+        if is_clean {
+            None
+        } else {
+            range.into_iter().find(|&at| !values[at].is_finite())
+        }
+    });
+    found.into_iter().flatten().next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_first_bad_value_across_chunks() {
+        let mut values = vec![0.0; 200_000];
+        assert_eq!(first_non_finite(&values), None);
+        values[150_000] = f64::NAN;
+        values[70_000] = f64::NEG_INFINITY;
+        assert_eq!(first_non_finite(&values), Some(70_000));
+    }
+}

@@ -1,0 +1,103 @@
+//! Runs a job without the GIL, on our own thread pool, and stops it on Ctrl-C.
+
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
+use pyo3::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::parallel::Control;
+use crate::{Error, Result};
+
+pyo3::import_exception!(scorebin.errors, ContractError);
+pyo3::import_exception!(scorebin.errors, RefusalError);
+
+/// Below this many nanoseconds of work, waking a pool costs more than it gains.
+const SMALL_JOB: usize = 200_000;
+const POLL: Duration = Duration::from_millis(50);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input(message) => ContractError::new_err(message),
+            Error::Singular(message) => {
+                RefusalError::new_err((message, "CE-DS-MARGINS-RANK-VACUITY-001"))
+            }
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+/// Runs `job` on `n_threads` threads, by default as many as affinity and quotas allow.
+///
+/// `cost` is a rough serial time in nanoseconds. Small jobs run on the calling thread.
+pub fn run<T: Send>(
+    py: Python<'_>,
+    n_threads: Option<usize>,
+    cost: usize,
+    job: impl FnOnce(&Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    let control = Control::default();
+    let guarded = || match catch_unwind(AssertUnwindSafe(|| job(&control))) {
+        Ok(outcome) => outcome.map_err(PyErr::from),
+        Err(_) => Err(PyRuntimeError::new_err(
+            "scorebin's core failed unexpectedly; please report this call",
+        )),
+    };
+    if cost < SMALL_JOB {
+        return py.detach(guarded);
+    }
+    let pool = pool(n_threads)?;
+    py.detach(|| {
+        let (sender, receiver) = channel();
+        pool.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(guarded())));
+            // Python delivers signals to its main thread only, so the caller does the polling.
+            loop {
+                match receiver.recv_timeout(POLL) {
+                    Ok(outcome) => return outcome,
+                    Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
+                    Err(RecvTimeoutError::Timeout) => {
+                        Python::attach(|py| py.check_signals())
+                            .inspect_err(|_| control.cancel())?;
+                    }
+                }
+            }
+        })
+    })
+}
+
+struct CachedPool {
+    process: u32,
+    n_threads: Option<usize>,
+    pool: Arc<ThreadPool>,
+}
+
+/// The lock is only taken under the GIL, so a fork never copies it locked.
+fn pool(n_threads: Option<usize>) -> PyResult<Arc<ThreadPool>> {
+    static POOLS: Mutex<Vec<CachedPool>> = Mutex::new(Vec::new());
+    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    // A forked child inherits its parent's pools but none of their threads.
+    let process = std::process::id();
+    let is_ours = |cached: &&CachedPool| cached.process == process && cached.n_threads == n_threads;
+    if let Some(cached) = pools.iter().find(is_ours) {
+        return Ok(Arc::clone(&cached.pool));
+    }
+    let available = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(n_threads.unwrap_or_else(available))
+        .thread_name(|index| format!("scorebin-{index}"))
+        .build()
+        .map(Arc::new)
+        .map_err(|error| PyRuntimeError::new_err(format!("cannot start threads: {error}")))?;
+    pools.push(CachedPool {
+        process,
+        n_threads,
+        pool: Arc::clone(&pool),
+    });
+    Ok(pool)
+}
