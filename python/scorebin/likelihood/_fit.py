@@ -1,0 +1,240 @@
+"""The result of a fit, its profile scans and its intervals."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+
+from scorebin._input import as_integer, as_number, as_vector
+from scorebin._types import Floats
+from scorebin._value import Value
+from scorebin.errors import ContractError
+from scorebin.likelihood._deviance import Deviance, Minimum
+from scorebin.schema import ScoreSchema
+
+Parameter = int | str
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
+"""The confidence level at which the deviance has risen by 1: 68.27%."""
+
+
+def index_of(parameter: Parameter, names: tuple[str, ...] | None, size: int) -> int:
+    if not isinstance(parameter, str):
+        return as_integer(parameter, "a coefficient's index", 0, size - 1)
+    if names is None:
+        raise ContractError(f"{parameter!r} is a name, but the templates have none: pass names=")
+    return ScoreSchema(names).index(parameter)
+
+
+@dataclass(frozen=True, repr=False)
+class Interval(Value):
+    """A profile-likelihood interval of one coefficient.
+
+    Attributes
+    ----------
+    parameter, estimate
+        The coefficient and its best value.
+    lower, upper
+        Where the profiled deviance has risen by the chi-square quantile of ``confidence_level``.
+    fisher_half_width
+        The half-width that the expected information at the estimate predicts.
+    lower_at_boundary, upper_at_boundary
+        Whether that end is a bound of the coefficient, or the point where a bin's yield
+        vanishes, reached before the deviance had risen enough. The interval is then one-sided.
+    converged
+        Whether every minimisation behind the interval converged.
+    """
+
+    parameter: Parameter
+    estimate: float
+    lower: float
+    upper: float
+    fisher_half_width: float
+    confidence_level: float
+    lower_at_boundary: bool
+    upper_at_boundary: bool
+    converged: bool
+
+    _derived: ClassVar[tuple[str, ...]] = ("half_width",)
+
+    @property
+    def half_width(self) -> float:
+        """Half the distance between the ends."""
+        return (self.upper - self.lower) / 2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProfileScan(Value):
+    """The deviance along one coefficient, minimised over all others.
+
+    Attributes
+    ----------
+    parameter, values
+        The coefficient and the values at which it was held.
+    deviance
+        Twice the rise of the negative log likelihood; infinite where the model is impossible.
+    coefficients
+        All coefficients at each point, of shape [values, coefficients]; NaN where impossible.
+    converged
+        Whether every minimisation converged.
+    """
+
+    parameter: Parameter
+    values: Floats
+    deviance: Floats
+    coefficients: Floats
+    converged: bool
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Value):
+    """The maximum of the likelihood, from `TemplateModel.fit`.
+
+    Attributes
+    ----------
+    names, estimates
+        The coefficients and their best values.
+    covariance
+        The inverse of the expected information at the estimates, constraints included.
+    deviance
+        Twice the negative log likelihood, less that of a perfect fit.
+    converged
+        Whether the minimisation converged.
+    at_boundary
+        For each coefficient, whether it is at one of its bounds. Its `errors` entry is then no
+        guide: use `interval`.
+    """
+
+    names: tuple[str, ...] | None
+    estimates: Floats
+    covariance: Floats
+    deviance: float
+    converged: bool
+    at_boundary: NDArray[np.bool_]
+    _objective: Deviance
+    _reference: Floats
+
+    _derived: ClassVar[tuple[str, ...]] = ("errors",)
+
+    @classmethod
+    def of(cls, objective: Deviance, reference: Floats, names: tuple[str, ...] | None) -> "Fit":
+        """Minimise a deviance."""
+        shifts, deviance, converged = objective.minimise(np.zeros(len(reference)))
+        variances = objective.expected + objective.templates @ shifts + objective.variances
+        root = objective.information_root(1 / np.maximum(variances, 1e-12 * objective.scale))
+        unwhiten = np.linalg.inv(root)
+        # Without a gradient to hold it there, a minimum on a bound is found only to rounding.
+        slack = 1e-6 / np.linalg.norm(objective.information_root(1 / objective.scale), axis=0)
+        at_lower, at_upper = shifts - objective.lower <= slack, objective.upper - shifts <= slack
+        shifts = np.where(at_lower, objective.lower, np.where(at_upper, objective.upper, shifts))
+        covariance, at_bound = unwhiten @ unwhiten.T, at_lower | at_upper
+        estimates = reference + shifts
+        return cls(
+            names, estimates, covariance, deviance, converged, at_bound, objective, reference
+        )
+
+    @property
+    def errors(self) -> Floats:
+        """The Fisher error of each coefficient, with the others profiled."""
+        return np.sqrt(self.covariance.diagonal())
+
+    def interval(self, parameter: Parameter = 0, confidence_level: float = ONE_SIGMA) -> Interval:
+        """Solve for the ends of one coefficient's profile-likelihood interval.
+
+        Parameters
+        ----------
+        parameter
+            The coefficient's name or index.
+        confidence_level
+            The asymptotic coverage of the two-sided interval.
+        """
+        index = index_of(parameter, self.names, len(self.estimates))
+        level = as_number(confidence_level, "confidence_level", above=0, below=1)
+        n_sigma = -NormalDist().inv_cdf((1 - level) / 2)
+        flags = [self.converged]
+
+        @cache
+        def excess(shift: float) -> float:
+            """The signed root of the deviance is nearly linear, so its zero is quickly found."""
+            minimum = self._profile(index, shift)
+            flags.append(minimum.converged)
+            return math.sqrt(min(max(minimum.deviance - self.deviance, 0.0), 1e6)) - n_sigma
+
+        reference, width = float(self._reference[index]), n_sigma * float(self.errors[index])
+        estimate = float(self.estimates[index])
+        lower, at_lower = _end(excess, estimate - reference, -width, self._objective.lower[index])
+        upper, at_upper = _end(excess, estimate - reference, width, self._objective.upper[index])
+        return Interval(
+            parameter=self.names[index] if self.names else index,
+            estimate=estimate,
+            lower=reference + lower,
+            upper=reference + upper,
+            fisher_half_width=width,
+            confidence_level=level,
+            lower_at_boundary=at_lower,
+            upper_at_boundary=at_upper,
+            converged=all(flags),
+        )
+
+    def scan(self, parameter: Parameter = 0, values: Any = None) -> ProfileScan:
+        """Profile the likelihood along one coefficient.
+
+        Parameters
+        ----------
+        parameter
+            The coefficient's name or index.
+        values
+            Where to hold it; by default 41 points across its 99% interval.
+        """
+        index = index_of(parameter, self.names, len(self.estimates))
+        if values is None:
+            span = self.interval(index, 0.99)
+            values = np.linspace(span.lower, span.upper, 41)
+        points = as_vector(values, "values").copy()
+        shifts = points - self._reference[index]
+        minima = [self._profile(index, float(shift)) for shift in shifts]
+        rise = np.maximum([minimum.deviance - self.deviance for minimum in minima], 0.0)
+        others = np.array([minimum.shifts for minimum in minima])
+        coefficients = self._reference + np.insert(others, index, shifts, axis=1)
+        coefficients[np.isinf(rise)] = np.nan
+        converged = self.converged and all(minimum.converged for minimum in minima)
+        name = self.names[index] if self.names else index
+        return ProfileScan(name, points, rise, coefficients, converged)
+
+    def _profile(self, index: int, shift: float) -> Minimum:
+        best = self.estimates - self._reference
+        regression = self.covariance[index] / self.covariance[index, index]
+        start = np.delete(best + (shift - best[index]) * regression, index)
+        if not self._objective.lower[index] <= shift <= self._objective.upper[index]:
+            return Minimum(start, math.inf, True)
+        return self._objective.fixing(index, shift).minimise(start)
+
+    def _summary(self) -> dict[str, object]:
+        return {
+            "names": self.names,
+            "estimates": self.estimates,
+            "errors": self.errors,
+            "converged": self.converged,
+            "at_boundary": self.at_boundary,
+        }
+
+
+def _end(
+    excess: Callable[[float], float], start: float, width: float, bound: float
+) -> tuple[float, bool]:
+    """Where ``excess`` crosses zero on the side of ``width``, and whether a boundary came first."""
+    inner, reach = start, 1.1 * width
+    while inner != bound:
+        outer = float(bound) if abs(reach) >= abs(bound - start) else start + reach
+        if excess(outer) > 0:
+            end = brentq(excess, inner, outer, xtol=1e-11 * abs(reach), maxiter=200)
+            # The excess jumps where a bin's yield would turn negative.
+            return end, abs(excess(end)) > 1e-4
+        inner, reach = outer, 2 * reach
+    return inner, True

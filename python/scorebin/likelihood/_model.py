@@ -1,0 +1,274 @@
+"""Bin templates whose yields are linear in a few coefficients."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scorebin._arrays import named_columns, snapshot
+from scorebin._input import as_labels, as_number, as_vector, listed
+from scorebin._types import Floats
+from scorebin._value import Value
+from scorebin.criteria import DOptimality, resolve_criterion
+from scorebin.errors import ContractError
+from scorebin.likelihood._deviance import Deviance
+from scorebin.likelihood._fit import Fit, Parameter, index_of
+from scorebin.schema import ScoreSchema, as_schema
+from scorebin.sources import as_sample, score_table
+
+Bounds = Mapping[Any, tuple[float | None, float | None]]
+
+
+@dataclass(frozen=True, repr=False, init=False, eq=False)
+class TemplateModel(Value):
+    """Independent Poisson counts whose means are linear in the coefficients ``c``.
+
+    The yields are ``expected + templates @ (c - coefficients)``.
+
+    Parameters
+    ----------
+    templates
+        The change of each bin's yield per unit of each coefficient: an array of shape
+        [bins, coefficients], or a dict or frame with a column for each coefficient.
+    coefficients
+        The reference values, in order or by name; 1 by default. Constraints are centred here.
+    expected
+        The yields at the reference, by default ``templates @ coefficients``. Give them when a
+        background is fixed, or when a template is the slope of a shape variation.
+    names
+        The coefficients' names, by default the names of the columns.
+    constraints
+        Gaussian constraints, as ``{name or index: sigma}``.
+    prior
+        Information from elsewhere: the inverse covariance of a further Gaussian constraint.
+    variances
+        Each bin's simulation variance, the sum of its squared weights. Each bin then has a
+        Gaussian nuisance of its own, which is profiled exactly (Barlow-Beeston).
+    bounds
+        ``{name or index: (lower, upper)}``, with None for no bound. By default a coefficient
+        with a positive reference value is a yield and cannot be negative; any other is free.
+    """
+
+    templates: Floats
+    coefficients: Floats
+    expected: Floats
+    names: tuple[str, ...] | None
+    variances: Floats
+    lower_bounds: Floats
+    upper_bounds: Floats
+    _prior_root: Floats = field(init=False)
+
+    def __init__(
+        self,
+        templates: Any,
+        coefficients: Any = None,
+        *,
+        expected: Any = None,
+        names: ScoreSchema | Iterable[str] | None = None,
+        constraints: Mapping[Any, float] | None = None,
+        prior: Any = None,
+        variances: Any = None,
+        bounds: Bounds | None = None,
+    ) -> None:
+        schema = as_schema(names)
+        slopes, labels, epsilon = score_table(templates, schema, "templates")
+        self._set(templates=snapshot(slopes), names=schema.parameters if schema else labels)
+        n_bins, n_coefficients = slopes.shape
+        reference = self._point(coefficients, np.ones(n_coefficients))
+        yields = slopes @ reference if expected is None else as_vector(expected, "expected", n_bins)
+        spread = np.zeros(n_bins) if variances is None else _amounts(variances, "variances", n_bins)
+        lower, upper = self._bounds(bounds or {}, reference)
+        self._set(
+            coefficients=snapshot(reference),
+            expected=snapshot(yields),
+            variances=snapshot(spread),
+            lower_bounds=snapshot(lower),
+            upper_bounds=snapshot(upper),
+            _prior_root=self._constraint_rows(constraints or {}, prior),
+        )
+        self._check_yields()
+        self._check_independent(max(1e-10, 10 * epsilon))
+
+    @classmethod
+    def from_scores(
+        cls,
+        scores: Any,
+        labels: Any = None,
+        weights: Any = None,
+        *,
+        coefficients: Any = None,
+        n_bins: int | None = None,
+        constraints: Mapping[Any, float] | None = None,
+        prior: Any = None,
+        bounds: Bounds | None = None,
+        simulation_error: bool = False,
+    ) -> "TemplateModel":
+        """Fill templates from labelled scores; their information is the binned information.
+
+        Parameters
+        ----------
+        scores
+            A table of scores, or a `ScoreSample`.
+        labels
+            Each row's bin. Without labels each row is a bin of its own: the unbinned fit.
+        weights
+            Each row's expected number of events. They may be signed if every bin's sum is positive.
+        coefficients
+            The point at which the scores were taken. By default it is 0, so that the fit reports
+            unbounded shifts from that point.
+        n_bins
+            By default the largest label plus one.
+        constraints, prior, bounds
+            As in the constructor.
+        simulation_error
+            Whether to include the simulation's own variance, the sum of squared weights.
+        """
+        sample = as_sample(scores, weights)
+        n_rows, n_columns = sample.scores.shape
+        if labels is None:
+            bins, n_bins = np.arange(n_rows, dtype=np.int32), n_rows
+        else:
+            bins, n_bins = as_labels(labels, n_rows, n_bins, "labels")
+        weight = sample.weights
+        return cls(
+            np.column_stack([np.bincount(bins, weight * s, n_bins) for s in sample.scores.T]),
+            np.zeros(n_columns) if coefficients is None else coefficients,
+            expected=np.bincount(bins, weight, n_bins),
+            names=sample.schema,
+            constraints=constraints,
+            prior=prior,
+            variances=np.bincount(bins, weight * weight, n_bins) if simulation_error else None,
+            bounds=bounds,
+        )
+
+    def yields(self, coefficients: Any = None) -> Floats:
+        """Return each bin's yield; coefficients that a mapping leaves out keep their reference."""
+        point = self._point(coefficients, self.coefficients)
+        yields = self.expected + self.templates @ (point - self.coefficients)
+        # A bin that these coefficients empty must not come out as rounding noise of either sign.
+        return np.where(np.abs(yields) > 1e-14 * self.expected, yields, 0.0)
+
+    def fit(self, counts: Any = None) -> Fit:
+        """Maximise the likelihood.
+
+        Parameters
+        ----------
+        counts
+            The observed counts, which need not be whole. By default they are the yields at the
+            reference: an Asimov fit.
+        """
+        observed = self.expected
+        if counts is not None:
+            observed = _amounts(counts, "counts", len(self.expected))
+        if (impossible := (observed > 0) & (self.expected == 0)).any():
+            at = int(impossible.argmax())
+            raise ContractError(
+                f"bin {at} has {observed[at]:g} counts but expects none: merge it with another "
+                "bin, or add the process that fills it"
+            )
+        return Fit.of(self._deviance(observed), self.coefficients, self.names)
+
+    def _deviance(self, counts: Floats) -> Deviance:
+        used = self.expected > 0
+        return Deviance(
+            templates=self.templates[used],
+            expected=self.expected[used],
+            variances=self.variances[used],
+            counts=counts[used],
+            scale=self.expected[used],
+            prior_root=self._prior_root,
+            pulls=np.zeros(len(self._prior_root)),
+            lower=self.lower_bounds - self.coefficients,
+            upper=self.upper_bounds - self.coefficients,
+        )
+
+    def _index(self, parameter: Parameter) -> int:
+        return index_of(parameter, self.names, self.templates.shape[1])
+
+    def _title(self, index: int) -> str:
+        return self.names[index] if self.names else f"column {index}"
+
+    def _point(self, given: Any, default: Floats) -> Floats:
+        if given is None:
+            return default
+        is_keyed = hasattr(given, "items") and all(isinstance(key, str) for key, _ in given.items())
+        if not is_keyed and named_columns(given, "coefficients") is None:
+            return as_vector(given, "coefficients", len(default))
+        point = default.copy()
+        for parameter, value in given.items():
+            point[self._index(parameter)] = as_number(value, f"the coefficient {parameter!r}")
+        return point
+
+    def _bounds(self, bounds: Bounds, reference: Floats) -> tuple[Floats, Floats]:
+        lower, upper = np.where(reference > 0, 0.0, -np.inf), np.full(len(reference), np.inf)
+        for parameter, (low, high) in bounds.items():
+            at = self._index(parameter)
+            lower[at] = -np.inf if low is None else low
+            upper[at] = np.inf if high is None else high
+            if not (lower[at] <= reference[at] <= upper[at] and lower[at] < upper[at]):
+                raise ContractError(
+                    f"the bounds of {parameter!r} must be a range that holds its reference value "
+                    f"{reference[at]:g}, not ({low}, {high})"
+                )
+        return lower, upper
+
+    def _constraint_rows(self, constraints: Mapping[Any, float], prior: Any) -> Floats:
+        """Rows whose Gram matrix is the whole prior."""
+        size = self.templates.shape[1]
+        rows = np.zeros((len(constraints), size))
+        for row, (parameter, sigma) in zip(rows, constraints.items(), strict=True):
+            title = f"the constraint on {parameter!r}"
+            row[self._index(parameter)] = 1 / as_number(sigma, title, 1e-150)
+        if rows.any(axis=0).sum() < len(rows):
+            raise ContractError("constraints has a parameter both by name and by index")
+        matrix = resolve_criterion(DOptimality(prior), size, as_schema(self.names)).prior
+        if matrix is None:
+            return rows
+        scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
+        values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+        kept = values > 1e-14 * size
+        return np.vstack([rows, (vectors[:, kept] * np.sqrt(values[kept])).T * scale])
+
+    def _check_yields(self) -> None:
+        wrong = (self.expected < 0) | ((self.expected == 0) & self.templates.any(axis=1))
+        if wrong.any():
+            at = int(wrong.argmax())
+            raise ContractError(
+                f"bin {at} expects {self.expected[at]:g} events at the reference coefficients, "
+                "but a bin that is not empty needs a positive net yield: merge it with another"
+            )
+        if not self.expected.any():
+            raise ContractError("no bin expects any events")
+
+    def _check_independent(self, tolerance: float) -> None:
+        deviance = self._deviance(self.expected)
+        root = deviance.information_root(1 / (deviance.expected + deviance.variances))
+        lengths = np.linalg.norm(root, axis=0)
+        _, values, directions = np.linalg.svd(root / np.where(lengths > 0, lengths, 1.0))
+        if len(values) == len(lengths) and values[-1] > tolerance:
+            return
+        titles = [self._title(int(at)) for at in np.flatnonzero(np.abs(directions[-1]) > 1e-4)]
+        if len(titles) == 1:
+            raise ContractError(f"the template {titles[0]!r} is zero: drop it or constrain it")
+        raise ContractError(
+            f"the templates {listed(titles)} are identical or linearly dependent in these "
+            f"{len(deviance.expected)} bins, so no fit can tell them apart: merge or constrain "
+            "them, or use more bins"
+        )
+
+    def _summary(self) -> dict[str, object]:
+        return {
+            "n_bins": len(self.expected),
+            "names": self.names,
+            "coefficients": self.coefficients,
+            "total_yield": self.expected.sum(),
+        }
+
+
+def _amounts(values: Any, name: str, n_bins: int) -> Floats:
+    amounts = as_vector(values, name, n_bins)
+    if (amounts < 0).any():
+        at = int(np.argmax(amounts < 0))
+        raise ContractError(f"{name} must not be negative, but bin {at} has {amounts[at]:g}")
+    return amounts
