@@ -135,6 +135,12 @@ def named_columns(values: Any, name: str) -> Mapping[Any, Any] | None:
     return {label: frame.get_column(label).to_native() for label in frame.columns}
 
 
+def column_names(values: Any, name: str) -> tuple[str, ...] | None:
+    """Return the column labels of a dict, record array or data frame, if all are strings."""
+    labels = tuple(named_columns(values, name) or ())
+    return labels if labels and all(isinstance(label, str) for label in labels) else None
+
+
 def check_same_rows(arguments: Mapping[str, object]) -> None:
     """Refuse pandas objects whose indexes say that their rows do not pair up in order.
 

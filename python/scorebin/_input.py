@@ -21,6 +21,7 @@ MAX_ROWS = 2**31 - 1
 # What pandas calls a row index that it saved to CSV or Parquet and reads back as a column.
 _SAVED_INDEX_NAMES = frozenset({"", "Unnamed: 0", "__index_level_0__"})
 
+Function = TypeVar("Function")
 Choice = TypeVar("Choice", bound=str)
 
 
@@ -187,6 +188,19 @@ def _refuse_labels(labels: NDArray[Any], wrong: NDArray[np.bool_], rule: str) ->
     row = int(wrong.argmax())
     if wrong[row]:
         raise ContractError(f"{rule}, but row {row} has the label {labels[row]}")
+
+
+def require(holds: NDArray[np.bool_], rule: str) -> None:
+    """Refuse, saying where, unless a rule holds for every entry."""
+    if not holds.all():
+        raise ContractError(f"{rule}; this fails at {locate(holds.shape, int(holds.argmin()))}")
+
+
+def as_callable(value: Function, name: str) -> Function:
+    """Check that an argument is a function."""
+    if not callable(value):
+        raise TypeError(f"{name} must be callable, not {type(value).__name__}")
+    return value
 
 
 def as_integer(value: Any, name: str, minimum: int, maximum: int) -> int:

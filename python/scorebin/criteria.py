@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, SupportsIndex, cast
 
 import numpy as np
 
-from scorebin._arrays import named_columns, snapshot
+from scorebin._arrays import column_names, snapshot
 from scorebin._input import MAX_COLUMNS, as_integer, as_number, as_semidefinite, listed
 from scorebin._types import Floats
 from scorebin._value import Value
@@ -27,9 +27,7 @@ class _Criterion(Value):
         if prior is None:
             self._set(prior=None)
             return
-        labels = tuple(named_columns(prior, "prior") or ())
-        if labels and all(isinstance(label, str) for label in labels):
-            self._set(_prior_names=labels)
+        self._set(_prior_names=column_names(prior, "prior"))
         # Adding zero turns -0.0 into 0.0, so that equal priors have equal bytes.
         self._set(prior=snapshot(as_semidefinite(prior, "prior") + 0.0))
 

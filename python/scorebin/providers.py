@@ -1,0 +1,147 @@
+"""Providers, which turn observations into scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from scorebin._arrays import column_names
+from scorebin._input import Table, as_callable, column_positions
+from scorebin._types import Floats
+from scorebin._value import Value
+from scorebin.config import ExecutionConfig, as_execution
+from scorebin.errors import ContractError
+from scorebin.provenance import UNKNOWN_PROVENANCE, ScoreProvenance, as_provenance
+from scorebin.schema import ScoreSchema, as_schema
+from scorebin.sources import (
+    IntegrationSource,
+    ObservationSample,
+    ScoreSample,
+    as_sample,
+    borrow_sample,
+    score_table,
+)
+
+SourceKind = Literal["score_sample", "observation_sample", "integration_source"]
+
+
+@runtime_checkable
+class ScoreProvider(Protocol):
+    """Anything with a ``provenance`` and a ``score`` method. A ``schema`` is used if it has one."""
+
+    @property
+    def provenance(self) -> ScoreProvenance:
+        """Where the scores come from."""
+
+    def score(self, observations: Any, /) -> Any:
+        """Map N observations to scores of shape [N, P]."""
+
+
+class BaseProvider(Value):
+    """The checks that our own providers share."""
+
+    schema: ScoreSchema | None
+
+    def _raw_scores(self, observations: Any) -> Any:
+        raise NotImplementedError
+
+    def score(self, observations: Any, *, execution: ExecutionConfig | None = None) -> Floats:
+        """Compute scores.
+
+        Parameters
+        ----------
+        observations
+            N rows of observables.
+        execution
+            Accepted for uniformity; a provider runs on the calling thread.
+
+        Returns
+        -------
+        numpy.ndarray
+            Finite scores of shape [N, P].
+        """
+        as_execution(execution)
+        return _provided(self._raw_scores(observations), self.schema, observations).values
+
+
+def _provided(scores: Any, schema: ScoreSchema | None, observations: Any) -> Table:
+    table = score_table(scores, schema, "the provider's result")
+    # The length of a dict or of a tuple of arrays need not be a number of rows.
+    shape = getattr(observations, "shape", ())
+    if shape and shape[0] != len(table.values):
+        raise ContractError(
+            f"the provider returned {len(table.values):,} rows for {shape[0]:,} observations"
+        )
+    return table
+
+
+@dataclass(frozen=True, repr=False)
+class ScoreFunction(BaseProvider):
+    """A provider made from a function.
+
+    Parameters
+    ----------
+    function
+        Maps N observations to an array of shape [N, P], a data frame or a dict of columns.
+    provenance
+        Where its scores come from.
+    schema
+        The names of the parameters.
+    """
+
+    function: Callable[[Any], Any]
+    provenance: ScoreProvenance = UNKNOWN_PROVENANCE
+    schema: ScoreSchema | None = None
+
+    def __post_init__(self) -> None:
+        as_callable(self.function, "function")
+        self._set(provenance=as_provenance(self.provenance), schema=as_schema(self.schema))
+
+    def _raw_scores(self, observations: Any) -> Any:
+        return self.function(observations)
+
+
+def materialize(
+    source: Any, provider: ScoreProvider | None, *, training: Any = None
+) -> tuple[ScoreSample, SourceKind]:
+    """Return the scores of any source, and the kind of source that it was.
+
+    A bare array or frame holds scores, or observations if there is a provider. For a validation
+    source, pass the training source as ``training``: named observables are then put in its
+    order, and a `ScoreSample` is accepted beside the provider.
+    """
+    if isinstance(source, ScoreSample):
+        if provider is not None and training is None:
+            raise ContractError("provider must be omitted with a ScoreSample, which holds scores")
+        return source, "score_sample"
+    if provider is None:
+        if isinstance(source, ObservationSample | IntegrationSource):
+            raise ContractError(f"an {type(source).__name__} needs a provider to give its scores")
+        return as_sample(source), "score_sample"
+    if not isinstance(provider, ScoreProvider):
+        raise TypeError(
+            "provider must have a score method and a provenance: wrap a function in ScoreFunction"
+        )
+
+    sample = _observed(source)
+    observations = sample.observations
+    order = getattr(provider, "variables", None)
+    if order is None and isinstance(training, ObservationSample):
+        order = training.variables
+    elif order is None and training is not None:
+        order = column_names(training, "observations")
+    if order is not None and sample.variables is not None:
+        observations = observations[:, column_positions(sample.variables, order, "observations")]
+
+    schema = as_schema(getattr(provider, "schema", None))
+    # Our own providers' raw results still have their column names and their precision.
+    compute = provider._raw_scores if isinstance(provider, BaseProvider) else provider.score
+    table = _provided(compute(observations), schema, observations)
+    scores = borrow_sample(table, sample.weights, schema, provider.provenance)
+    is_grid = isinstance(source, IntegrationSource)
+    return scores, "integration_source" if is_grid else "observation_sample"
+
+
+def _observed(source: Any) -> ObservationSample:
+    if isinstance(source, IntegrationSource):
+        return source.materialize()
+    return source if isinstance(source, ObservationSample) else ObservationSample(source)
