@@ -2,9 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TORCH_PYTHON ?= $(PYTHON)
+TORCH_VENV ?= .venv-torch
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build test lint
+.PHONY: build test test-torch lint
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -18,6 +20,18 @@ build: $(VENV)/.ready
 test: build
 	cargo test --quiet
 	$(BIN)/python -m pytest -q
+
+# PyTorch gets an environment of its own. If TORCH_PYTHON has it already, it is not downloaded.
+$(TORCH_VENV)/.ready: pyproject.toml
+	$(TORCH_PYTHON) -m venv --system-site-packages $(TORCH_VENV)
+	$(TORCH_VENV)/bin/python -m pip install --quiet --upgrade "pip>=26.2"
+	$(TORCH_VENV)/bin/python -m pip install --quiet --group dev
+	$(TORCH_VENV)/bin/python -m pip install --quiet --only-deps ".[torch]"
+	touch $@
+
+test-torch: build $(TORCH_VENV)/.ready
+	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/test_torch_*.py tests/test_docs.py
+	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy
 
 lint: build
 	cargo fmt --check

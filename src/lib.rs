@@ -1,5 +1,6 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
+pub mod distance;
 pub mod error;
 pub mod parallel;
 

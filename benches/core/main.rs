@@ -1,5 +1,6 @@
 //! Criterion benchmarks of the core's kernels, one module a topic.
 
+mod distance;
 mod input;
 
-criterion::criterion_main!(input::benches);
+criterion::criterion_main!(distance::benches, input::benches);

@@ -1,0 +1,245 @@
+"""The audit of a binning and its fit: the bias of the signal strength on Asimov data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from scorebin._edges import as_inner_edges, bin_of
+from scorebin._input import as_flag, as_labels, as_number, as_vector
+from scorebin._types import Floats, Labels
+from scorebin._value import Value
+from scorebin.audit._bootstrap import resamplers
+from scorebin.audit._findings import Finding, Verdict, table, worst
+from scorebin.audit._sample import NOMINAL, Plan, Sample, Trial, Variations, effective_count
+from scorebin.errors import ContractError
+from scorebin.likelihood import Fit, TemplateModel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BinningAudit(Value):
+    """The result of `audit_binning`. Printing it gives a table of the findings.
+
+    Attributes
+    ----------
+    findings
+        One for each injected sample. ``shift`` is the bias of the signal strength, and ``ratio``
+        that bias in units of the fit's interval.
+    uncertainty
+        The half-width of the signal strength's 68% interval on the nominal Asimov data, with every
+        quoted source in the fit.
+    statistical_uncertainty
+        The same without the quoted sources.
+    """
+
+    findings: tuple[Finding, ...]
+    uncertainty: float
+    statistical_uncertainty: float
+
+    _derived: ClassVar[tuple[str, ...]] = ("verdict",)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst verdict among the findings."""
+        return worst(self.findings)
+
+    def __str__(self) -> str:
+        return table(self.findings, "bias")
+
+    def _summary(self) -> dict[str, object]:
+        return {"verdict": str(self.verdict), "uncertainty": self.uncertainty}
+
+
+def audit_binning(
+    nominal: Sample,
+    quoted: Variations,
+    held_out: Variations | None = None,
+    *,
+    edges: Any = None,
+    yields: tuple[float, float] | None = None,
+    signal_strength: float = 1.0,
+    background_uncertainty: float = 0.0,
+    simulation_error: bool = False,
+    confidence_level: float = 0.95,
+    n_bootstrap: int = 400,
+    seed: int = 0,
+) -> BinningAudit:
+    """Inject held-out variations as Asimov data, and compare the fit's bias with its interval.
+
+    The fit is a `TemplateModel` of an unbounded signal strength. Each quoted source is a nuisance
+    with a unit Gaussian constraint, which changes the yields linearly.
+
+    Parameters
+    ----------
+    nominal
+        Each event's bin label, as from a rule's ``predict_scores``, or its value if ``edges`` is
+        given. Weights are expected numbers of events, unless ``yields`` is given.
+    quoted
+        The fit's sources of uncertainty, by name. A source is one sample, taken as one standard
+        deviation in either direction, or a pair ``(down, up)``, of which half the difference is.
+    held_out
+        Variations that neither the binning nor the fit has seen. By default each quoted source
+        is taken out of the fit in turn, and its samples are injected.
+    edges
+        Bin edges. A bin holds its lower edge, and values outside join the outer bins.
+    yields
+        The expected signal and background totals. Every sample is scaled to them, so that
+        variations change shapes only.
+    signal_strength
+        The true value in the injected data.
+    background_uncertainty
+        The relative constraint on the background's normalisation: 0 fixes it, ``math.inf`` frees
+        it.
+    simulation_error
+        Whether the fit has Barlow-Beeston terms for the nominal templates.
+    confidence_level, n_bootstrap, seed
+        As for `audit_classifier`.
+    """
+    plan = Plan(nominal, quoted, held_out)
+    for source, members in plan.sources.items():
+        if len(members) > 2:
+            raise ContractError(f"the source {source!r} must be one sample or a (down, up) pair")
+    if background_uncertainty != math.inf:
+        background_uncertainty = as_number(background_uncertainty, "background_uncertainty", 0)
+    level = as_number(confidence_level, "confidence_level", 0.5, below=1)
+    templates = _fill(plan, _labeller(edges), _totals(plan, yields), n_bootstrap, seed)
+    fitter = _Fitter(
+        plan,
+        templates,
+        as_number(signal_strength, "signal_strength", 0),
+        background_uncertainty,
+        as_flag(simulation_error, "simulation_error"),
+    )
+    with_sources, without = (
+        fitter.fit(Trial(NOMINAL, sources), 0).interval(0).half_width
+        for sources in (tuple(plan.sources), ())
+    )
+    findings = []
+    for trial in plan.trials:
+        classes = (events for name in plan.names_in(trial) for events in plan.samples[name].classes)
+        fewest = min(effective_count(events.weights) for events in classes)
+        findings.append(Finding.of(trial.variation, None, *fitter.replicas(trial), fewest, level))
+    return BinningAudit(tuple(findings), with_sources, without)
+
+
+class _Template(NamedTuple):
+    """One class's bin yields, as observed and then in each replica, and their variances."""
+
+    yields: Floats
+    variances: Floats
+
+
+def _labeller(edges: Any) -> Callable[[Floats, str], Labels]:
+    if edges is None:
+        return lambda values, name: as_labels(
+            values, len(values), name=f"without edges, the bin labels of {name!r}"
+        )[0]
+    inner = as_inner_edges(edges, "edges")
+    return lambda values, _: bin_of(values, inner).astype(np.int32)
+
+
+def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
+    if yields is not None:
+        totals = as_vector(yields, "yields (signal, background)", 2)
+        if totals.min() <= 0:
+            raise ContractError("yields must be positive")
+        return totals
+    for name, sample in plan.samples.items():
+        for own, nominal in zip(sample.classes, plan.samples[NOMINAL].classes, strict=True):
+            is_alike = not nominal.is_weighted and len(own.values) == len(nominal.values)
+            if not (own.is_weighted or is_alike):
+                raise ContractError(
+                    f"{name!r} has no weights, so its size would count as a change of rate: give "
+                    "weights in expected events, or yields=(signal, background)"
+                )
+    return None
+
+
+def _fill(
+    plan: Plan,
+    label: Callable[[Floats, str], Labels],
+    totals: Floats | None,
+    n_bootstrap: int,
+    seed: int,
+) -> dict[str, list[_Template]]:
+    labels = {
+        name: [label(events.values, name) for events in sample.classes]
+        for name, sample in plan.samples.items()
+    }
+    n_bins = 1 + max(int(each.max()) for pair in labels.values() for each in pair)
+    templates: dict[str, list[_Template]] = {name: [] for name in labels}
+    for name, own in resamplers(plan.samples, n_bootstrap, seed).items():
+        for at, events in enumerate(plan.samples[name].classes):
+            weights = events.weights
+            if totals is not None:
+                weights = weights / weights.sum() * totals[at]
+            sums = own[at].histograms(labels[name][at], weights, n_bins)
+            if totals is not None:
+                drawn = sums.sum(axis=1, keepdims=True)
+                sums *= totals[at] / np.where(drawn > 0, drawn, np.nan)
+            variances = np.bincount(labels[name][at], weights**2, n_bins)
+            templates[name].append(_Template(sums, np.asarray(variances, np.float64)))
+    return templates
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    plan: Plan
+    templates: dict[str, list[_Template]]
+    truth: float
+    background_uncertainty: float
+    simulation_error: bool
+
+    def replicas(self, trial: Trial) -> tuple[Floats, Floats]:
+        """The bias and the interval's reach towards the truth, as observed and in each replica."""
+        observed = self.fit(trial, 0)
+        interval = observed.interval(0)
+        end = interval.lower if interval.estimate > self.truth else interval.upper
+        results = np.full((len(self.templates[NOMINAL][0].yields), 2), np.nan)
+        for replica, result in enumerate(results):
+            try:
+                fit = self.fit(trial, replica)
+            except ContractError:
+                continue  # A sparse bin came out empty or negative; the verdict counts these.
+            if fit.converged and interval.converged:
+                result[:] = fit.estimates[0], fit.errors[0]
+        # A replica's interval is the observed one, scaled by the change of the Fisher error.
+        reach = abs(end - interval.estimate) * results[:, 1] / observed.errors[0]
+        return results[:, 0] - self.truth, reach
+
+    def fit(self, trial: Trial, replica: int) -> Fit:
+        try:
+            return self._model(trial.sources, replica).fit(self._expected(trial.variation, replica))
+        except ContractError as error:
+            raise ContractError(f"cannot fit the sample {trial.variation!r}: {error}") from None
+
+    def _expected(self, name: str, replica: int) -> Floats:
+        signal, background = self.templates[name]
+        return np.asarray(self.truth * signal.yields[replica] + background.yields[replica])
+
+    def _model(self, sources: tuple[str, ...], replica: int) -> TemplateModel:
+        signal, background = self.templates[NOMINAL]
+        expected = self._expected(NOMINAL, replica)
+        slopes, names = [signal.yields[replica]], ["signal strength"]
+        for source in sources:
+            *down, up = (self._expected(name, replica) for name in self.plan.sources[source])
+            slopes.append((up - down[0]) / 2 if down else up - expected)
+            names.append(f"source {source}")
+        constraints = dict.fromkeys(range(1, len(slopes)), 1.0)
+        if self.background_uncertainty > 0:
+            if self.background_uncertainty < math.inf:
+                constraints[len(slopes)] = self.background_uncertainty
+            slopes.append(background.yields[replica])
+            names.append("background normalisation")
+        variances = self.truth**2 * signal.variances + background.variances
+        return TemplateModel(
+            np.column_stack(slopes),
+            np.r_[self.truth, np.zeros(len(slopes) - 1)],
+            expected=expected,
+            names=names,
+            constraints=constraints,
+            variances=variances if self.simulation_error else None,
+            bounds={0: (None, None)},
+        )

@@ -1,0 +1,44 @@
+"""Make a classifier's output independent of a nuisance.
+
+`planing_weights` and `distance_correlation` need NumPy alone. The other names need PyTorch, the
+``torch`` extra, and import it on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from scorebin.decorrelation._distance import distance_correlation
+from scorebin.decorrelation._planing import planing_weights
+
+if TYPE_CHECKING:
+    from scorebin.decorrelation._torch import (
+        Adversary,
+        Classifier,
+        DisCo,
+        Flatness,
+        MoDe,
+        reverse_gradient,
+        train_classifier,
+    )
+
+__all__ = [
+    "Adversary",
+    "Classifier",
+    "DisCo",
+    "Flatness",
+    "MoDe",
+    "distance_correlation",
+    "planing_weights",
+    "reverse_gradient",
+    "train_classifier",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(import_module(f"{__name__}._torch"), name)
+    except ModuleNotFoundError as error:
+        error.add_note(f"{name} needs PyTorch: install scorebin with its `torch` extra.")
+        raise

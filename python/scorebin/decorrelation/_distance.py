@@ -1,0 +1,49 @@
+"""Distance correlation of NumPy arrays."""
+
+from numpy.typing import ArrayLike
+
+from scorebin import _core
+from scorebin._input import as_integer, as_vector, as_weights
+from scorebin._types import Floats
+from scorebin.config import MAX_THREADS
+
+
+def distance_correlation(
+    x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None, *, n_threads: int | None = None
+) -> float:
+    """The squared distance correlation of two variables, in O(n log n) time and O(n) memory.
+
+    This is the biased estimator (the V-statistic) of Székely, Rizzo and Bakirov, as in DisCo.
+
+    Parameters
+    ----------
+    x, y
+        One value for each event.
+    weights
+        Event weights with a positive sum. Negative ones enter every sum as they are.
+    n_threads
+        By default all that the process may use. The result does not depend on it.
+
+    Returns
+    -------
+    float
+        0 for independent variables or a constant one, 1 for a linear relation. Negative weights
+        can take it above 1.
+    """
+    return value_and_gradients(x, y, weights, n_threads=n_threads)[0]
+
+
+def value_and_gradients(
+    x: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None,
+    wanted: tuple[bool, bool] = (False, False),
+    names: tuple[str, str] = ("x", "y"),
+    n_threads: int | None = None,
+) -> tuple[float, Floats | None, Floats | None]:
+    """Check the input; return the value and the wanted derivatives by ``x`` and ``y``."""
+    x = as_vector(x, names[0])
+    y = as_vector(y, names[1], len(x))
+    if n_threads is not None:
+        n_threads = as_integer(n_threads, "n_threads", 1, MAX_THREADS)
+    return _core.distance_correlation(x, y, as_weights(weights, len(x)), *wanted, n_threads)
