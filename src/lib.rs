@@ -1,8 +1,22 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
+pub mod ceiling;
+pub mod criterion;
 pub mod distance;
 pub mod error;
+pub mod fit;
+pub mod frame;
+pub mod linalg;
 pub mod parallel;
+pub mod problem;
+pub mod rows;
+pub mod rule;
+pub mod scalar;
+pub mod simd;
+pub mod solver;
+pub mod sums;
+pub mod table;
+pub mod tilt;
 
 #[cfg(feature = "python")]
 mod python;

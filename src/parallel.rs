@@ -68,6 +68,30 @@ pub fn join<A: Send, B: Send>(
     }
 }
 
+/// `len` copies of `value`. Touching fresh memory is slow enough to be worth sharing.
+pub fn filled<T: Copy + Send>(len: usize, value: T) -> Vec<T> {
+    if len * size_of::<T>() > 1 << 20 && has_helpers() {
+        rayon::iter::repeat_n(value, len).collect()
+    } else {
+        vec![value; len]
+    }
+}
+
+/// Sorts in place. Items that compare equal end in the same order on any number of threads.
+pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
+    fn halve<T: Send, K: Ord>(items: &mut [T], key: &(impl Fn(&T) -> K + Sync), depth: u32) {
+        if depth == 0 || items.len() < 1 << 14 {
+            return items.sort_unstable_by_key(key);
+        }
+        let (low, _, high) = items.select_nth_unstable_by_key(items.len() / 2, key);
+        join(
+            || halve(low, key, depth - 1),
+            || halve(high, key, depth - 1),
+        );
+    }
+    halve(items, &key, 3);
+}
+
 /// Consecutive ranges of `size` items that cover `0..len`.
 pub fn ranges(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len)

@@ -1,7 +1,8 @@
 """Bins that keep the most Fisher information."""
 
-from scorebin import ratios
+from scorebin import information, ratios, results
 from scorebin._core import __version__
+from scorebin.bound import efficient_score_bound
 from scorebin.components import LinearComponentScore, scores_from_components
 from scorebin.config import (
     DExchangeConfig,
@@ -13,8 +14,17 @@ from scorebin.config import (
 )
 from scorebin.criteria import DOptimality, NormalizedTrace, ProfiledDOptimality
 from scorebin.errors import ContractError, RefusalError, ScoreQuantError
+from scorebin.fitting import fit_quantizer
+from scorebin.information import (
+    binned_fisher_information,
+    fisher_information,
+    information_report,
+    profiled_information_report,
+)
+from scorebin.partition import optimize_partition
 from scorebin.provenance import ScoreProvenance
 from scorebin.providers import ScoreFunction, ScoreProvider
+from scorebin.quantizer import Quantizer
 from scorebin.schema import ScoreSchema
 from scorebin.sources import GaussLegendreConfig, IntegrationSource, ObservationSample, ScoreSample
 
@@ -31,6 +41,7 @@ __all__ = [
     "NormalizedTrace",
     "ObservationSample",
     "ProfiledDOptimality",
+    "Quantizer",
     "RefusalError",
     "ScalarDPConfig",
     "ScoreFunction",
@@ -41,6 +52,15 @@ __all__ = [
     "ScoreSchema",
     "SoftVoronoiConfig",
     "__version__",
+    "binned_fisher_information",
+    "efficient_score_bound",
+    "fisher_information",
+    "fit_quantizer",
+    "information",
+    "information_report",
+    "optimize_partition",
+    "profiled_information_report",
     "ratios",
+    "results",
     "scores_from_components",
 ]

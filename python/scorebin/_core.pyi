@@ -1,4 +1,14 @@
-from scorebin._types import Floats
+from collections.abc import Sequence
+from typing import TypedDict, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorebin._frame import Rows
+from scorebin._task import Task
+from scorebin._types import Floats, Labels
+from scorebin.config import KMeansConfig, SoftVoronoiConfig
+from scorebin.partition import Plan
 
 __version__: str
 
@@ -6,3 +16,67 @@ def first_non_finite(values: Floats) -> int | None: ...
 def distance_correlation(
     x: Floats, y: Floats, weights: Floats | None, by_x: bool, by_y: bool, n_threads: int | None
 ) -> tuple[float, Floats | None, Floats | None]: ...
+
+@type_check_only
+class FrameFields(TypedDict):
+    matrix: Floats
+    loadings: Floats
+    n_nuisance: int
+    prior_root: Floats
+    total_weight: float
+    has_negative_weights: bool
+
+@type_check_only
+class History(TypedDict):
+    centres: list[Floats]
+    bin_weights: list[list[float]]
+    values: list[float]
+
+@type_check_only
+class Solved(TypedDict):
+    labels: Labels
+    metric: Floats
+    history: History
+    moves: int
+    scans: int
+    lloyd_steps_tried: int
+    lloyd_steps_kept: int
+    is_stable: bool
+    best_gain: float
+    ceiling: float | None
+
+@type_check_only
+class Bounded(TypedDict):
+    labels: Labels
+    value: float
+    directions: list[list[float]]
+
+@type_check_only
+class Annealed(TypedDict):
+    history: History
+    steps: list[int]
+    temperatures: list[float]
+    gradient_norms: list[float]
+
+def frame(
+    rows: Rows, interest: Sequence[int], prior: Floats | None, rank_rtol: float
+) -> FrameFields: ...
+def bin_totals(
+    rows: Rows, labels: Labels, n_bins: int, scale: float
+) -> tuple[NDArray[np.int64], Floats]: ...
+def fingerprint(rows: Rows) -> int: ...
+def predict(rows: Rows, matrix: Floats, centres: Floats, metric: Floats) -> Labels: ...
+def optimize(task: Task, plan: Plan, initial_labels: Labels | None) -> Solved: ...
+def best_move(
+    task: Task, labels: Labels, tolerance: float
+) -> tuple[int, int, float, float] | None: ...
+def ceiling(task: Task, tighten: bool) -> Bounded: ...
+def fit_k_means(task: Task, config: KMeansConfig) -> History: ...
+def fit_intervals(task: Task) -> History: ...
+def fit_soft(
+    task: Task, view: Floats | None, seeding: KMeansConfig, config: SoftVoronoiConfig
+) -> Annealed: ...
+def candidate_rules(task: Task, seed: int) -> list[tuple[float, tuple[Floats, Floats]]]: ...
+def refit_rule(
+    task: Task, blend: float, centres: Floats, metric: Floats
+) -> tuple[Floats, Floats]: ...

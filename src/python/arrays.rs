@@ -1,10 +1,13 @@
-//! Borrowing `NumPy` arrays as slices.
+//! Between `NumPy` arrays and slices or matrices.
 
 use numpy::ndarray::Dimension;
-use numpy::{Element, PyReadonlyArray, PyReadonlyArray1, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use super::runner::run;
+use crate::linalg::Matrix;
 use crate::{Error, parallel};
 
 /// The array's elements in row-major order. `as_slice` alone would also accept Fortran order.
@@ -15,6 +18,22 @@ pub fn slice<'a, T: Element, D: Dimension>(
         return Err(Error::Input("the array must be C-contiguous".into()).into());
     }
     Ok(array.as_slice()?)
+}
+
+pub type Array2<'py> = Bound<'py, PyArray2<f64>>;
+
+pub fn to_matrix(array: &PyReadonlyArray2<'_, f64>) -> Matrix {
+    let array = array.as_array();
+    Matrix::from_fn(array.nrows(), array.ncols(), |row, column| {
+        array[(row, column)]
+    })
+}
+
+pub fn from_matrix<'py>(py: Python<'py>, matrix: &Matrix) -> Array2<'py> {
+    PyArray2::from_owned_array(
+        py,
+        numpy::ndarray::Array2::from_shape_fn(matrix.shape(), |at| matrix[at]),
+    )
 }
 
 #[pyfunction]

@@ -5,7 +5,11 @@
 
 mod arrays;
 mod distance;
+mod fit;
+mod partition;
 mod runner;
+mod scores;
+mod task;
 
 use pyo3::prelude::*;
 
@@ -14,5 +18,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     arrays::register(module)?;
     distance::register(module)?;
+    scores::register(module)?;
+    partition::register(module)?;
+    fit::register(module)?;
     Ok(())
 }

@@ -62,6 +62,7 @@ pub fn run<T: Send>(
                     Ok(outcome) => return outcome,
                     Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
                     Err(RecvTimeoutError::Timeout) => {
+                        #[expect(clippy::redundant_closure_for_method_calls, reason = "lifetimes")]
                         Python::attach(|py| py.check_signals())
                             .inspect_err(|_| control.cancel())?;
                     }

@@ -1,0 +1,111 @@
+"""One function for each config of `fit_quantizer`: from a task to a rule and its history."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scorebin import _core
+from scorebin._task import Task
+from scorebin.bound import refuse_more_rows
+from scorebin.config import (
+    ExecutionConfig,
+    KMeansConfig,
+    PartitionConfig,
+    QuantizerConfig,
+    ScalarDPConfig,
+    SoftVoronoiConfig,
+)
+from scorebin.errors import ContractError
+from scorebin.partition import Plan
+from scorebin.quantizer import Quantizer, rule_from_frame
+from scorebin.results.fit import HeldOutRetention, ObjectiveLabel, OptimizationTrace
+from scorebin.transforms import PrincipalAxes
+
+
+class Fit(NamedTuple):
+    """A solver's rule, and its trace with the hard retentions still to be filled."""
+
+    rule: Quantizer
+    trace: OptimizationTrace
+    held_out: HeldOutRetention | None = None
+
+
+def solve(task: Task, config: QuantizerConfig, execution: ExecutionConfig) -> Fit:
+    """Run the solver that ``config`` is for."""
+    if isinstance(config, KMeansConfig):
+        return _k_means(task, config, execution)
+    if isinstance(config, SoftVoronoiConfig):
+        return _soft_voronoi(task, config, execution)
+    if isinstance(config, ScalarDPConfig):
+        return _intervals(task, config, execution)
+    return _exchange(task, config, execution)
+
+
+def _exchange(task: Task, config: PartitionConfig, execution: ExecutionConfig) -> Fit:
+    solved = _core.optimize(task, Plan.of(config), None)
+    history = solved["history"]
+    rule = rule_from_frame(task, history["centres"][-1], solved["metric"], execution)
+    return Fit(rule, trace_of(task, history, "logdet_retained"))
+
+
+def _k_means(task: Task, config: KMeansConfig, execution: ExecutionConfig) -> Fit:
+    if not config.whiten:
+        raise ContractError("NormalizedTrace is defined on whitened scores: leave whiten=True")
+    history = _core.fit_k_means(task, config)
+    rule = rule_from_frame(task, history["centres"][-1], None, execution)
+    return Fit(rule, trace_of(task, history, "whitened_sse", every=config.record_every))
+
+
+def _intervals(task: Task, config: ScalarDPConfig, execution: ExecutionConfig) -> Fit:
+    if task.frame.rank != 1:
+        raise ContractError(
+            f"ScalarDPConfig needs scores of rank one, but these have rank {task.frame.rank}: "
+            "leave config unset, or bin one column"
+        )
+    refuse_more_rows(task, config)
+    history = _core.fit_intervals(task)
+    rule = rule_from_frame(task, history["centres"][-1], None, execution, config.whiten)
+    return Fit(rule, trace_of(task, history, "whitened_sse", whiten=config.whiten))
+
+
+def _soft_voronoi(task: Task, config: SoftVoronoiConfig, execution: ExecutionConfig) -> Fit:
+    frame, axes = task.frame, PrincipalAxes(task.frame)
+    seeding = KMeansConfig(
+        seed=config.seed,
+        solver_restarts=config.initializer_restarts,
+        max_iter=config.kmeans_max_iter,
+        tolerance=config.kmeans_tolerance,
+    )
+    sizes = np.ones(frame.rank) if config.whiten else axes.sizes / axes.sizes.max()
+    fitted = _core.fit_soft(task, None if config.whiten else axes.rotation * sizes, seeding, config)
+    history = fitted["history"]
+    if not config.whiten:
+        history["centres"] = [centres / sizes @ axes.rotation.T for centres in history["centres"]]
+    rule = rule_from_frame(task, history["centres"][-1], None, execution, config.whiten)
+    label: ObjectiveLabel = "profiled_logdet" if frame.interest else "logdet_retained"
+    unit = frame.total_weight**-0.5 if config.whiten else axes.sizes.max()
+    trace = replace(
+        trace_of(task, history, label, whiten=config.whiten),
+        steps=np.array(fitted["steps"]),
+        soft_retention=np.exp(np.divide(history["values"], frame.n_counted)),
+        temperatures=np.multiply(fitted["temperatures"], unit),
+        gradient_norms=np.array(fitted["gradient_norms"]),
+    )
+    return Fit(rule, trace)
+
+
+def trace_of(
+    task: Task, history: "_core.History", label: ObjectiveLabel, every: int = 1, whiten: bool = True
+) -> OptimizationTrace:
+    """Return every so many steps of a history, and the last, in the rule's units."""
+    last = len(history["values"]) - 1
+    steps = np.array([*range(0, last, every), last])
+    return OptimizationTrace(
+        steps=steps,
+        centers=np.array(history["centres"])[steps] @ PrincipalAxes(task.frame).from_frame(whiten),
+        objective=np.array(history["values"])[steps] + task.frame.objective_offset,
+        bin_weights=np.array(history["bin_weights"])[steps] * task.frame.total_weight,
+        train_hard_retention=np.full(len(steps), np.nan),
+        objective_label=label,
+    )

@@ -1,0 +1,223 @@
+"""Labelling one table by exact exchange."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scorebin import _core
+from scorebin._arrays import snapshot
+from scorebin._input import Table, as_bin_count, as_number
+from scorebin._task import PURITIES, Task, checked_labels
+from scorebin._types import Labels
+from scorebin.config import (
+    DExchangeConfig,
+    ExecutionConfig,
+    MahalanobisLloydConfig,
+    PartitionConfig,
+    as_execution,
+)
+from scorebin.criteria import Criterion, NormalizedTrace
+from scorebin.errors import ContractError
+from scorebin.provenance import ScoreProvenance
+from scorebin.quantizer import rule_from_frame
+from scorebin.results.partition import PartitionResult, StabilityReport
+from scorebin.sources import as_sample, borrow_sample
+
+_DEFAULT_CONFIG = DExchangeConfig()
+
+
+class Plan(NamedTuple):
+    """What a config asks of the core's exchange."""
+
+    seed: int
+    n_starts: int
+    tolerance: float
+    collapse_duplicates: bool
+    is_certified: bool = False
+    is_random: bool = False
+    n_restarts: int = 1
+    lloyd_steps: int = 0
+    max_scans: int | None = None
+    batch_moves: bool = True
+    first_improvement: bool = False
+
+    @classmethod
+    def of(cls, given: PartitionConfig | None) -> "Plan":
+        config = given or _DEFAULT_CONFIG
+        shared = cls(
+            seed=config.seed,
+            n_starts=config.initializer_restarts,
+            tolerance=config.gain_tolerance or 0.0,
+            collapse_duplicates=config.collapse_duplicates is not False,
+        )
+        if isinstance(config, MahalanobisLloydConfig):
+            max_scans = 0 if config.guard == "reject" else None
+            return shared._replace(lloyd_steps=config.max_iter, max_scans=max_scans)
+        return shared._replace(
+            is_certified=given is None,
+            is_random=config.init == "random",
+            n_restarts=config.solver_restarts,
+            max_scans=config.max_iter,
+            batch_moves=config.batch_moves,
+            first_improvement=config.first_improvement,
+        )
+
+
+def optimize_partition(
+    scores: Any,
+    *,
+    weights: Any = None,
+    n_bins: int,
+    criterion: Criterion | None = None,
+    config: PartitionConfig | None = None,
+    provenance: ScoreProvenance | None = None,
+    initial_labels: Any = None,
+    execution: ExecutionConfig | None = None,
+) -> PartitionResult:
+    """Put the rows of one table into the bins that keep the most information.
+
+    Parameters
+    ----------
+    scores
+        An array of shape [N, P], a data frame or a `ScoreSample`.
+    weights
+        One for each row, by default 1. They may be signed.
+    n_bins
+        At least the rank of the scores, unless there is a prior.
+    criterion
+        `DOptimality` (the default) or `ProfiledDOptimality`.
+    config
+        `DExchangeConfig` or `MahalanobisLloydConfig`. Without one, a profiled search starts from
+        the partitions behind its tight ceiling, which usually proves the result all but optimal.
+    provenance
+        Where the scores came from.
+    initial_labels
+        Replaces the seeding of the first restart. Every bin must have a row.
+
+    Returns
+    -------
+    PartitionResult
+        Labels for these rows only. For a rule that labels new rows, use `fit_quantizer`.
+    """
+    n_bins, execution = as_bin_count(n_bins), as_execution(execution)
+    if not isinstance(config, PartitionConfig | None):
+        raise TypeError(
+            "optimize_partition takes a DExchangeConfig or a MahalanobisLloydConfig, not "
+            f"{type(config).__name__}; the other configs are for fit_quantizer"
+        )
+    _refuse_trace(criterion)
+    sample = as_sample(scores, weights, provenance=provenance)
+    if initial_labels is not None:
+        initial_labels, _ = checked_labels(initial_labels, n_bins, sample, scores, "initial_labels")
+    task = Task.of(sample, criterion, n_bins, (config or _DEFAULT_CONFIG).rank_rtol, execution)
+    if initial_labels is not None:
+        _refuse_empty_bins(task.binned(initial_labels).counts, "initial_labels")
+
+    solved = _core.optimize(task, Plan.of(config), initial_labels)
+    labels = solved["labels"]
+    if task.frame.has_negative_weights and not task.frame.interest and solved["is_stable"]:
+        solved, labels = _among_rules(task, Plan.of(config), initial_labels, solved, execution)
+    labels.flags.writeable = False
+    binned = task.binned(labels)
+    return PartitionResult(
+        labels=labels,
+        objective=binned.objective,
+        criterion=task.resolved.criterion,
+        config=config or _DEFAULT_CONFIG,
+        execution=execution,
+        accepted_moves=solved["moves"],
+        scans=solved["scans"],
+        lloyd_iterations=solved["lloyd_steps_tried"],
+        accepted_lloyd_steps=solved["lloyd_steps_kept"],
+        exchange_stable=solved["is_stable"],
+        best_remaining_gain=solved["best_gain"],
+        objective_history=np.add(solved["history"]["values"], task.frame.objective_offset),
+        _task=task if sample is scores else _with_own_rows(task),
+        _binned=binned,
+        _centres=solved["history"]["centres"][-1],
+        _metric=solved["metric"],
+        _ceiling=solved["ceiling"],
+    )
+
+
+def _among_rules(
+    task: Task,
+    plan: Plan,
+    initial_labels: Labels | None,
+    first: "_core.Solved",
+    execution: ExecutionConfig,
+) -> tuple["_core.Solved", Labels]:
+    """Label signed rows by the rule of their merged groups, so that the result compiles."""
+    for purity in PURITIES:
+        is_first = purity == task.purity
+        stricter = task._replace(purity=purity)
+        solved = first if is_first else _core.optimize(stricter, plan, initial_labels)
+        rule = rule_from_frame(task, solved["history"]["centres"][-1], solved["metric"], execution)
+        labels = rule._predict(task.rows)
+        binned = task.binned(labels)
+        if binned.counts.all() and not len(binned.unphysical_bins):
+            return solved, labels
+    return first, first["labels"]
+
+
+def _with_own_rows(task: Task) -> Task:
+    """Copy borrowed rows, which the caller may change before a report is read."""
+    sample, rows = task.sample, task.rows
+    weights = None if rows.weights is None else snapshot(rows.weights)
+    rows = rows._replace(scores=snapshot(rows.scores), weights=weights)
+    table = Table(rows.scores, None, sample.epsilon)
+    own = borrow_sample(table, weights, sample.schema, sample.provenance)
+    return task._replace(sample=own, rows=rows)
+
+
+def exchange_stability_report(
+    scores: Any,
+    labels: Any,
+    *,
+    weights: Any = None,
+    criterion: Criterion | None = None,
+    rank_rtol: float | None = None,
+    gain_tolerance: float | None = None,
+    execution: ExecutionConfig | None = None,
+) -> StabilityReport:
+    """Check, by one exact scan, whether moving any single row would improve some labels.
+
+    Equal rows in one bin move together, as does a negative row with its neighbours in its bin.
+    Gains up to ``gain_tolerance`` do not count; by default only rounding is discounted.
+    """
+    _refuse_trace(criterion)
+    tolerance = 0.0 if gain_tolerance is None else as_number(gain_tolerance, "gain_tolerance", 0)
+    sample = as_sample(scores, weights)
+    labels, n_bins = checked_labels(labels, None, sample, scores, "labels")
+    task = Task.of(sample, criterion, n_bins, rank_rtol, execution)
+    binned = task.binned(labels).checked()
+    _refuse_empty_bins(binned.counts, "labels")
+    if binned.retention == 0 or binned.nuisance_basis.shape[1] < task.frame.n_nuisance:
+        raise ContractError("the labels' information is singular, so moves have no finite gain")
+    row, to, gain, tolerance = _core.best_move(task, labels, tolerance) or (
+        (0, 0, -math.inf, tolerance)
+    )
+    return StabilityReport(
+        stable=gain <= tolerance,
+        best_gain=gain,
+        best_move=None if gain <= tolerance else (row, to),
+        objective=binned.objective,
+        n_bins=n_bins,
+        criterion=task.resolved.criterion,
+        gain_tolerance=tolerance,
+        retention=binned.retention,
+    )
+
+
+def _refuse_trace(criterion: Criterion | None) -> None:
+    if isinstance(criterion, NormalizedTrace):
+        raise ContractError(
+            "the exchange is for DOptimality and ProfiledDOptimality; fit NormalizedTrace with "
+            "fit_quantizer"
+        )
+
+
+def _refuse_empty_bins(counts: Any, name: str) -> None:
+    if not counts.all():
+        raise ContractError(f"{name} must fill every bin, but bin {counts.argmin()} has no weight")

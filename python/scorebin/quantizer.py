@@ -1,0 +1,133 @@
+"""A rule that puts any score in a bin."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scorebin import _core
+from scorebin._binned import Binned
+from scorebin._frame import Rows
+from scorebin._task import Task
+from scorebin._types import Floats, Labels
+from scorebin._value import Value
+from scorebin.config import ExecutionConfig
+from scorebin.criteria import Criterion, DOptimality
+from scorebin.provenance import ScoreProvenance, information_kind
+from scorebin.reports import InformationReport, report_on
+from scorebin.schema import ScoreSchema
+from scorebin.sources import as_sample
+from scorebin.transforms import FisherTransform, PrincipalAxes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Quantizer(Value):
+    """A nearest-centre rule.
+
+    With ``z = scores @ transform.matrix``, a row goes to the bin ``k`` with the least
+    ``(z - centers[k]) @ metric @ (z - centers[k])``, the lowest on a tie.
+
+    Attributes
+    ----------
+    transform
+        Takes scores to the rule's coordinates.
+    centers
+        Of shape [K, R].
+    metric
+        Positive semi-definite, of shape [R, R]; None is the identity.
+    schema
+        The names by which the columns of a data frame are picked.
+    provenance, criterion, execution
+        Those of the fit.
+    """
+
+    transform: FisherTransform
+    centers: Floats
+    metric: Floats | None = None
+    schema: ScoreSchema | None = None
+    provenance: ScoreProvenance = field(default_factory=ScoreProvenance)
+    criterion: Criterion = field(default_factory=DOptimality)
+    execution: ExecutionConfig = field(default_factory=ExecutionConfig)
+
+    _derived = ("n_bins", "rank", "input_dim")
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins."""
+        return len(self.centers)
+
+    @property
+    def rank(self) -> int:
+        """The number of coordinates."""
+        return self.transform.rank
+
+    @property
+    def input_dim(self) -> int:
+        """The number of score columns."""
+        return self.transform.input_dim
+
+    @property
+    def information_kind(self) -> str:
+        """``"exact_fisher"`` if the scores were exact, else ``"supplied_score_surrogate"``."""
+        return information_kind(self.provenance)
+
+    def predict_scores(self, scores: Any, *, execution: ExecutionConfig | None = None) -> Labels:
+        """Return the bin of each row. The columns of a data frame are matched by name."""
+        sample = as_sample(scores, schema=self.schema)
+        return self._predict(Rows.of(sample, execution or self.execution))
+
+    def evaluate_scores(
+        self,
+        scores: Any,
+        weights: Any = None,
+        *,
+        rank_rtol: float | None = None,
+        execution: ExecutionConfig | None = None,
+    ) -> InformationReport:
+        """Report what the rule keeps of a sample's information, with the criterion's prior."""
+        sample = as_sample(scores, weights, schema=self.schema)
+        self.transform._checked(sample.scores)
+        task = Task.of(sample, self.criterion, self.n_bins, rank_rtol, execution or self.execution)
+        return report_on(self._bin(task).checked())
+
+    def _bin(self, task: Task) -> Binned:
+        return task.binned(self._predict(task.rows))
+
+    def _predict(self, rows: Rows) -> Labels:
+        self.transform._checked(rows.scores)
+        # Whitened units follow the total weight; a power of two keeps their squares in range.
+        scale = math.ldexp(1.0, -math.frexp(np.abs(self.centers).max())[1])
+        metric = np.eye(self.rank) if self.metric is None else self.metric
+        return _core.predict(rows, self.transform.matrix * scale, self.centers * scale, metric)
+
+    def _summary(self) -> dict[str, object]:
+        return {
+            "n_bins": self.n_bins,
+            "rank": self.rank,
+            "parameters": self.schema.parameters if self.schema else self.input_dim,
+            "criterion": self.criterion,
+        }
+
+
+def rule_from_frame(
+    task: Task,
+    centres: Floats,
+    metric: Floats | None,
+    execution: ExecutionConfig,
+    whiten: bool = True,
+) -> Quantizer:
+    """Return the rule whose centres and metric are given in the coordinates of the task's frame."""
+    axes = PrincipalAxes(task.frame)
+    if metric is not None:
+        metric = axes.rotation.T @ metric @ axes.rotation
+        metric = (metric + metric.T) / 2
+    return Quantizer(
+        transform=axes.transform(whiten),
+        centers=centres @ axes.from_frame(whiten),
+        metric=metric,
+        schema=task.sample.schema,
+        provenance=task.sample.provenance,
+        criterion=task.resolved.criterion,
+        execution=execution,
+    )

@@ -1,0 +1,171 @@
+//! Upper bounds on the criterion over all partitions, from the scalar programme.
+//!
+//! In whitened coordinates the determinant is at most the product of its diagonal (Hadamard), and
+//! each diagonal entry is at most the best that bins can keep of one tilted score.
+
+use crate::Result;
+use crate::criterion::Criterion;
+use crate::linalg::{Matrix, Vector};
+use crate::parallel::{self, Control};
+use crate::rule::Rule;
+use crate::scalar::{Point, locate, thresholds};
+use crate::simd::{Lane, TILE, project};
+use crate::solver::Partition;
+use crate::solver::sample::importance_sample;
+use crate::solver::search::stream;
+use crate::table::{Label, Table};
+use crate::tilt::{Probe, TiltSearch};
+
+/// Above this many rows the tilt is first sought on a sample.
+const COARSE_ROWS: usize = 25_000;
+
+/// The best intervals of the score `z . direction`.
+#[derive(Debug, Clone)]
+pub struct Intervals {
+    pub direction: Vector,
+    pub partition: Partition,
+}
+
+impl Intervals {
+    pub fn new(table: &Table, direction: Vector, n_bins: usize, control: &Control) -> Result<Self> {
+        let matrix = Matrix::from_column_slice(direction.len(), 1, direction.as_slice());
+        let mut points = parallel::filled(table.len(), Point::default());
+        fill_by_value(table, &matrix, &mut points, |value, weight| Point {
+            value,
+            weight,
+        });
+        let edges = thresholds(points, n_bins, control)?;
+        let mut labels = vec![0; table.len()];
+        fill_by_value(table, &matrix, &mut labels, |value, _| {
+            locate(&edges, value) as Label
+        });
+        Ok(Self {
+            direction,
+            partition: Partition::new(table, labels, n_bins),
+        })
+    }
+
+    /// Optimal intervals are nearest-mean along their direction.
+    pub fn rule(&self) -> Rule {
+        Rule::new(
+            self.partition.sums.means(),
+            &self.direction * self.direction.transpose(),
+        )
+    }
+}
+
+fn fill_by_value<T: Send>(
+    table: &Table,
+    direction: &Matrix,
+    output: &mut [T],
+    make: impl Fn(f64, f64) -> T + Sync,
+) {
+    const TILES: usize = 512;
+    parallel::map(
+        output.chunks_mut(TILES * TILE).enumerate(),
+        |(chunk, output)| {
+            let mut values = [Lane::ZERO];
+            for (tile, output) in output.chunks_mut(TILE).enumerate() {
+                let (lanes, weights) = table.tile(chunk * TILES + tile);
+                project(lanes, direction, &mut values);
+                for ((slot, &value), &weight) in output.iter_mut().zip(&values[0].0).zip(&weights.0)
+                {
+                    *slot = make(value, weight);
+                }
+            }
+        },
+    );
+}
+
+#[derive(Debug, Clone)]
+pub struct Ceiling {
+    /// No partition's criterion, relative to the unbinned one, is above this.
+    pub value: f64,
+    /// For each coordinate of interest, the intervals at the tilt of its least bound.
+    pub tightest: Vec<Intervals>,
+    /// Of all the intervals met, those that the criterion rates highest.
+    pub best: Intervals,
+}
+
+impl Ceiling {
+    /// With `search.max_probes` of one, the bound at the unbinned regression.
+    pub fn new(
+        table: &Table,
+        criterion: &Criterion,
+        n_bins: usize,
+        search: TiltSearch,
+        control: &Control,
+    ) -> Result<Self> {
+        let is_large = search.max_probes > 1
+            && criterion.n_nuisance > 0
+            && table.len() > 2 * COARSE_ROWS.max(50 * n_bins);
+        let coarse = if is_large {
+            let sample =
+                importance_sample(table, (table.len() / 8).max(COARSE_ROWS), &mut stream(0, 0));
+            let search = TiltSearch {
+                tolerance: 0.1 / sample.len() as f64,
+                ..search
+            };
+            (sample.len() >= n_bins)
+                .then(|| Self::new(&sample, criterion, n_bins, search, control))
+                .transpose()?
+        } else {
+            None
+        };
+        let n_nuisance = criterion.n_nuisance;
+        let mut best: Option<(f64, Intervals)> = None;
+        let (mut value, mut tightest) = (0.0, Vec::new());
+        for axis in n_nuisance..criterion.rank() {
+            let start = match &coarse {
+                Some(coarse) => -coarse.tightest[axis - n_nuisance]
+                    .direction
+                    .rows(0, n_nuisance),
+                None => Vector::zeros(n_nuisance),
+            };
+            let mut least: Option<(f64, Intervals)> = None;
+            let (_, bound) = search.minimise(start, |tilt| {
+                let mut direction = Vector::zeros(criterion.rank());
+                direction.rows_mut(0, n_nuisance).copy_from(&-tilt);
+                direction[axis] = 1.0;
+                let intervals = Intervals::new(table, direction, n_bins, control)?;
+                let slope = criterion.information(&intervals.partition.sums) * &intervals.direction;
+                let (bound, rating) = (
+                    slope.dot(&intervals.direction),
+                    criterion.value(&intervals.partition.sums),
+                );
+                if crate::solver::search::knob("DEBUG", 0.0) > 0.0 {
+                    eprintln!(
+                        "probe rows {} bound {:.10} rating {rating:.10} grad {:.2e}",
+                        table.len(),
+                        bound.ln(),
+                        slope.rows(0, n_nuisance).norm()
+                    );
+                }
+                if best.as_ref().is_none_or(|(highest, _)| rating > *highest) {
+                    best = Some((rating, intervals.clone()));
+                }
+                if least.as_ref().is_none_or(|(lowest, _)| bound < *lowest) {
+                    least = Some((bound, intervals));
+                }
+                let achieved = if criterion.rank() == n_nuisance + 1 {
+                    rating.exp()
+                } else {
+                    0.0
+                };
+                Ok(Probe {
+                    value: bound,
+                    gradient: slope.rows(0, n_nuisance) * -2.0,
+                    achieved,
+                })
+            })?;
+            value += bound.ln();
+            tightest.extend(least.map(|(_, intervals)| intervals));
+        }
+        let (_, best) = best.expect("a problem has a coordinate of interest");
+        Ok(Self {
+            value,
+            tightest,
+            best,
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! Weighted k-means.
+
+use crate::Result;
+use crate::criterion::{Objective, Trace};
+use crate::parallel::Control;
+use crate::solver::lloyd::ascend;
+use crate::solver::search::Search;
+use crate::sums::Sums;
+use crate::table::Table;
+
+#[derive(Debug, Clone, Copy)]
+pub struct KMeans {
+    pub search: Search,
+    /// A step that lowers the squared error by less than this share ends the run.
+    pub tolerance: f64,
+}
+
+impl KMeans {
+    /// The sums and squared error after each step of the winning start on the whole table.
+    pub fn fit(&self, table: &Table, n_bins: usize, control: &Control) -> Result<Vec<(Sums, f64)>> {
+        let objective = Trace::of(table);
+        let mut partition = self
+            .search
+            .run(table, &objective, n_bins, control)?
+            .swap_remove(0)
+            .partition;
+        let is_done = |before: f64, after: f64| after - before <= self.tolerance * before.abs();
+        let steps = ascend(
+            table,
+            &mut partition,
+            &objective,
+            self.search.max_steps,
+            is_done,
+            control,
+        )?;
+        let with_error = |sums: Sums| {
+            let error = objective.loss(objective.value_and_metric(&sums).0);
+            (sums, error)
+        };
+        Ok(steps.history.into_iter().map(with_error).collect())
+    }
+}

@@ -1,0 +1,112 @@
+//! Candidate rules for a profiled criterion, from cautious to bold.
+//!
+//! The best profiled labels often make the bins nearly blind to a nuisance, and then live on
+//! sampling noise. Blending in some plain D keeps the nuisances measured. How much is needed shows
+//! only on new rows, so this module offers the whole path and the caller chooses.
+
+use crate::Result;
+use crate::ceiling::Ceiling;
+use crate::criterion::Criterion;
+use crate::parallel::{self, Control};
+use crate::problem::Problem;
+use crate::rule::Rule;
+use crate::solver::Partition;
+use crate::solver::exchange::{Exchange, Outcome};
+use crate::solver::search::{Search, knob};
+use crate::solver::strategy::{RIDGE, k_means_in_blend};
+use crate::tilt::TiltSearch;
+
+/// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
+const BLENDS: [f64; 8] = [1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4];
+
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub blend: f64,
+    pub rule: Rule,
+}
+
+fn blended(problem: &Problem, blend: f64) -> Criterion {
+    problem.criterion.with_blend(blend).with_ridge(RIDGE)
+}
+
+/// A rule does not need the last few moves that stability does.
+fn improve(
+    problem: &Problem,
+    criterion: &Criterion,
+    start: Partition,
+    control: &Control,
+) -> Result<Outcome> {
+    let exchange = Exchange {
+        max_scans: knob("PATHSCANS", 6.0) as usize,
+        ..Exchange::default()
+    };
+    exchange.run(&problem.table, criterion, start, control)
+}
+
+/// One rule for each blend: the better of continuing from the blend before and starting afresh.
+pub fn candidates(problem: &Problem, search: Search, control: &Control) -> Result<Vec<Candidate>> {
+    problem.require_enough_bins()?;
+    let Problem { table, n_bins, .. } = problem;
+    let follow_path = || {
+        let fresh = parallel::try_map(BLENDS, |blend| {
+            let criterion = blended(problem, blend);
+            let start =
+                k_means_in_blend(table, &criterion, *n_bins, search, control)?.swap_remove(0);
+            improve(problem, &criterion, start, control)
+        })?;
+        let mut candidates = Vec::new();
+        let mut previous = None;
+        for (blend, mut best) in BLENDS.into_iter().zip(fresh) {
+            let criterion = blended(problem, blend);
+            if let Some(start) = previous {
+                let continued = improve(problem, &criterion, start, control)?;
+                if continued.value > best.value {
+                    best = continued;
+                }
+            }
+            candidates.push(Candidate {
+                blend,
+                rule: best.rule(&criterion),
+            });
+            previous = Some(best.partition);
+        }
+        Ok(candidates)
+    };
+    let has_one_interest = problem.criterion.n_nuisance + 1 == table.rank();
+    let (path, thresholds) = parallel::join(follow_path, || {
+        has_one_interest.then(|| threshold_rule(problem, control))
+    });
+    let mut path: Vec<Candidate> = path?;
+    path.extend(
+        thresholds
+            .transpose()?
+            .map(|rule| Candidate { blend: 0.0, rule }),
+    );
+    Ok(path)
+}
+
+/// Fits a candidate again on other rows, starting from its rule.
+pub fn refit(problem: &Problem, candidate: &Candidate, control: &Control) -> Result<Rule> {
+    if candidate.blend == 0.0 {
+        return threshold_rule(problem, control);
+    }
+    let criterion = blended(problem, candidate.blend);
+    let start = Partition::by_rule(&problem.table, &candidate.rule);
+    Ok(improve(problem, &criterion, start, control)?.rule(&criterion))
+}
+
+fn threshold_rule(problem: &Problem, control: &Control) -> Result<Rule> {
+    let search = TiltSearch {
+        tolerance: 1e-6,
+        max_probes: 20,
+    };
+    Ok(Ceiling::new(
+        &problem.table,
+        &problem.criterion,
+        problem.n_bins,
+        search,
+        control,
+    )?
+    .best
+    .rule())
+}

@@ -1,0 +1,243 @@
+//! The soft Voronoi fit: Adam on the centres, while the bins' edges sharpen.
+//!
+//! A row's share in bin `b` is the softmax of `-|y - c_b|^2 / (2 T^2)` at temperature `T`.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use crate::Result;
+use crate::criterion::{Criterion, Objective};
+use crate::linalg::Matrix;
+use crate::parallel::{self, Control};
+use crate::rule::Rule;
+use crate::simd::{BLOCK, Lane, Pack};
+use crate::solver::strategy::RIDGE;
+use crate::sums::Sums;
+use crate::table::Table;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Annealing {
+    pub n_steps: usize,
+    /// In units of the first temperature, as is the gradient that `gradient_clip` limits.
+    pub learning_rate: f64,
+    pub gradient_clip: f64,
+    pub temperature_end_ratio: f64,
+    pub record_every: usize,
+}
+
+impl Default for Annealing {
+    fn default() -> Self {
+        Self {
+            n_steps: 1000,
+            learning_rate: 0.01,
+            gradient_clip: 10.0,
+            temperature_end_ratio: 0.05,
+            record_every: 10,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub step: usize,
+    pub centres: Matrix,
+    pub temperature: f64,
+    /// The criterion of the soft bins.
+    pub value: f64,
+    pub gradient_norm: f64,
+}
+
+/// The rows, once for their information and once in the coordinates where distances are taken.
+#[derive(Clone, Copy)]
+pub struct SoftBins<'a> {
+    pub table: &'a Table,
+    pub view: &'a Table,
+    pub criterion: &'a Criterion,
+}
+
+impl Annealing {
+    /// The last snapshot holds the fitted centres.
+    pub fn fit(
+        &self,
+        bins: SoftBins,
+        mut centres: Matrix,
+        control: &Control,
+    ) -> Result<Vec<Snapshot>> {
+        const DECAYS: (f64, f64) = (0.9, 0.999);
+        let eased = bins.criterion.with_ridge(RIDGE);
+        let bins = SoftBins {
+            criterion: &eased,
+            ..bins
+        };
+        let unit = median_separation(&centres);
+        let (mut mean, mut square) = (&centres * 0.0, &centres * 0.0);
+        let mut snapshots = Vec::new();
+        for step in 0..=self.n_steps {
+            let temperature = unit
+                * self
+                    .temperature_end_ratio
+                    .powf(step as f64 / self.n_steps as f64);
+            let (value, mut gradient) = bins.value_and_gradient(&centres, temperature, control)?;
+            gradient *= unit;
+            let gradient_norm = gradient.norm();
+            if step % self.record_every == 0 || step == self.n_steps {
+                snapshots.push(Snapshot {
+                    step,
+                    centres: centres.clone(),
+                    temperature,
+                    value,
+                    gradient_norm,
+                });
+            }
+            gradient *= (self.gradient_clip / gradient_norm).min(1.0);
+            mean = mean * DECAYS.0 + &gradient * (1.0 - DECAYS.0);
+            square = square * DECAYS.1 + gradient.component_mul(&gradient) * (1.0 - DECAYS.1);
+            let filled = |decay: f64| 1.0 - decay.powf(step as f64 + 1.0);
+            let (mean_filled, square_filled) = (filled(DECAYS.0), filled(DECAYS.1));
+            let direction = mean.zip_map(&square, |mean, square| {
+                mean / mean_filled / ((square / square_filled).sqrt() + 1e-12)
+            });
+            centres += direction * (self.learning_rate * unit);
+        }
+        Ok(snapshots)
+    }
+}
+
+/// The median distance from a centre to its nearest neighbour; one if there is no such distance.
+fn median_separation(centres: &Matrix) -> f64 {
+    let nearest = |centre| {
+        let distances = centres
+            .column_iter()
+            .map(|other| other.metric_distance(&centre));
+        distances
+            .filter(|&distance| distance > 0.0)
+            .reduce(f64::min)
+            .unwrap_or(1.0)
+    };
+    let mut distances: Vec<f64> = centres.column_iter().map(nearest).collect();
+    distances.sort_by(f64::total_cmp);
+    distances[(distances.len() - 1) / 2].midpoint(distances[distances.len() / 2])
+}
+
+impl SoftBins<'_> {
+    pub fn value_and_gradient(
+        &self,
+        centres: &Matrix,
+        temperature: f64,
+        control: &Control,
+    ) -> Result<(f64, Matrix)> {
+        let (rank, n_bins) = centres.shape();
+        let sharpness = Matrix::identity(rank, rank) * (0.5 / temperature.powi(2));
+        let shares = Rule::new(centres.clone(), sharpness);
+        let pass = |worth: Option<&Rule>| {
+            let parts = parallel::try_map(self.table.chunks(shares.work() / 4), |tiles| {
+                control.check()?;
+                Ok(soft_moments(self, &shares, worth, tiles))
+            })?;
+            Ok(parts.into_iter().sum::<Matrix>())
+        };
+        let sums = Sums {
+            counts: vec![0; n_bins],
+            moments: pass(None)?,
+        };
+        let (value, metric) = self.criterion.value_and_metric(&sums);
+        // A row's share in a bin is worth minus its distance from the bin's mean, in the metric.
+        let pulls = pass(Some(&Rule::new(sums.means(), metric)))?;
+        let gradient = centres.map_with_location(|axis, bin, centre| {
+            pulls[(axis, bin)] - pulls[(rank, bin)] * centre
+        });
+        Ok((value, gradient / temperature.powi(2)))
+    }
+}
+
+/// For each bin, the sums of `(z, 1)` times the rows' weighted shares; or, given what the shares
+/// are `worth`, of `(y, 1)` times the derivative by the bin's logit.
+#[pulp::with_simd(soft_moments = pulp::Arch::new())]
+#[inline(always)]
+fn soft_moments_with<S: Simd>(
+    simd: S,
+    bins: &SoftBins<'_>,
+    shares: &Rule,
+    worth: Option<&Rule>,
+    tiles: Range<usize>,
+) -> Matrix {
+    let summed = if worth.is_some() {
+        bins.view
+    } else {
+        bins.table
+    };
+    let (rank, n_bins) = (summed.rank(), shares.n_bins());
+    let mut moments = Matrix::zeros(rank + 1, n_bins);
+    let mut factors = vec![Lane::ZERO; BLOCK * n_bins];
+    let mut distances = vec![Lane::ZERO; n_bins];
+    let zero = Pack::splat(simd, 0.0);
+    for first in tiles.clone().step_by(BLOCK) {
+        let block = first..tiles.end.min(first + BLOCK);
+        for (tile, factors) in block.clone().zip(factors.chunks_exact_mut(n_bins)) {
+            let (view, (lanes, weights)) = (bins.view.tile(tile).0, bins.table.tile(tile));
+            for pack in 0..Pack::<S>::COUNT {
+                let mut least = Pack::splat(simd, f64::INFINITY);
+                for (bin, factor) in factors.iter_mut().enumerate() {
+                    let distance = shares.distance(simd, view, pack, bin);
+                    distance.store(factor, pack);
+                    least = least.min(distance);
+                }
+                let (mut total, mut average) = (zero, zero);
+                for (bin, (factor, kept)) in factors.iter_mut().zip(&mut distances).enumerate() {
+                    let share = exp_of_negative(simd, least - Pack::load(simd, factor, pack));
+                    share.store(factor, pack);
+                    total = total + share;
+                    if let Some(worth) = worth {
+                        let distance = worth.distance(simd, lanes, pack, bin);
+                        distance.store(kept, pack);
+                        average = share.mul_add(distance, average);
+                    }
+                }
+                let normaliser = Pack::splat(simd, 1.0) / total;
+                let (scale, average) = (
+                    Pack::load(simd, weights, pack) * normaliser,
+                    average * normaliser,
+                );
+                for (factor, distance) in factors.iter_mut().zip(&distances) {
+                    let mut share = Pack::load(simd, factor, pack) * scale;
+                    if worth.is_some() {
+                        share = share * (average - Pack::load(simd, distance, pack));
+                    }
+                    share.store(factor, pack);
+                }
+            }
+        }
+        for bin in 0..n_bins {
+            for axis in 0..=rank {
+                let mut total = zero;
+                for (at, tile) in block.clone().enumerate() {
+                    for pack in 0..Pack::<S>::COUNT {
+                        let factor = Pack::load(simd, &factors[at * n_bins + bin], pack);
+                        total = match summed.tile(tile).0.get(axis) {
+                            Some(lane) => factor.mul_add(Pack::load(simd, lane, pack), total),
+                            None => factor + total,
+                        };
+                    }
+                }
+                moments[(axis, bin)] += total.sum();
+            }
+        }
+    }
+    moments
+}
+
+/// `exp(x)` for `x <= 0`, to an absolute 1e-13, as the 64th power of a Taylor polynomial.
+/// The floor at `exp(-40)` keeps every bin's weight positive.
+#[inline(always)]
+fn exp_of_negative<S: Simd>(simd: S, x: Pack<S>) -> Pack<S> {
+    let small = x.max(Pack::splat(simd, -40.0)) * Pack::splat(simd, 1.0 / 64.0);
+    let mut power = Pack::splat(simd, 1.0 / 5040.0);
+    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        power = power.mul_add(small, Pack::splat(simd, 1.0 / factorial));
+    }
+    for _ in 0..6 {
+        power = power * power;
+    }
+    power
+}

@@ -1,0 +1,299 @@
+//! The table that the solvers search, and the way between its rows and the caller's.
+//!
+//! Rows without weight are left out, equal rows become one, and rows of negative weight are
+//! merged with their neighbours, so every row of the table has a positive weight.
+
+mod duplicates;
+mod signed;
+
+use crate::criterion::Criterion;
+use crate::frame::Frame;
+use crate::parallel::{self, Control};
+use crate::rows::Rows;
+use crate::rule::Rule;
+use crate::sums::Sums;
+use crate::table::{Label, Table};
+use crate::{Error, Result};
+
+/// Marks a row that is not in the table.
+const ABSENT: u32 = u32::MAX;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Merging<'a> {
+    pub duplicates: bool,
+    /// The net share of weight that a signed group needs, relative to that of the whole sample.
+    pub purity: f64,
+    /// Rows with different labels here are never merged.
+    pub within: Option<&'a [i32]>,
+}
+
+impl Default for Merging<'_> {
+    fn default() -> Self {
+        Self {
+            duplicates: true,
+            purity: 0.5,
+            within: None,
+        }
+    }
+}
+
+pub struct Problem<'a> {
+    pub table: Table,
+    pub criterion: Criterion,
+    pub n_bins: usize,
+    rows: Rows<'a>,
+    frame: &'a Frame,
+    /// The table's row for each of the caller's, unless they are the same.
+    places: Option<Vec<u32>>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(rows: Rows<'a>, frame: &'a Frame, n_bins: usize, merging: Merging) -> Result<Self> {
+        if frame.rank() == 0 {
+            return Err(Error::Input(
+                "the scores are all zero, so they hold no information".into(),
+            ));
+        }
+        let distinct = duplicates::count_distinct(&rows, n_bins);
+        if distinct < n_bins {
+            return Err(Error::Input(format!(
+                "n_bins={n_bins} is more than the {distinct} distinct rows with weight"
+            )));
+        }
+        let scale = frame.total_weight.recip();
+        let whiten = |rows: &Rows| Table::new(rows, &frame.matrix, scale);
+        let (table, places) = match place_distinct_rows(&rows, scale, merging) {
+            None => (whiten(&rows), None),
+            Some(places) => {
+                let (scores, weights) = distinct_rows(&rows, &places);
+                (
+                    whiten(&Rows::new(&scores, rows.n_columns(), Some(&weights))?),
+                    Some(places),
+                )
+            }
+        };
+        let mut problem = Self {
+            table,
+            criterion: Criterion::of(frame),
+            n_bins,
+            rows,
+            frame,
+            places,
+        };
+        if frame.has_negative_weights {
+            problem.merge_negative_rows(merging)?;
+        }
+        if problem.table.len() < n_bins {
+            return Err(Error::Input(format!(
+                "n_bins={n_bins} is more than the {} groups of rows with a positive net weight",
+                problem.table.len()
+            )));
+        }
+        Ok(problem)
+    }
+
+    /// Refuses too few bins for a regular information matrix.
+    pub fn require_enough_bins(&self) -> Result<()> {
+        let (rank, known) = (self.frame.rank(), self.frame.prior_root.nrows());
+        if self.n_bins + known > rank {
+            return Ok(());
+        }
+        // Weighted by their bins, the means of centred scores sum to zero, which costs a direction.
+        let is_centred = Sums::of(&self.table, &vec![0; self.table.len()], 1)
+            .means()
+            .norm()
+            < 1e-7;
+        let needed = rank.saturating_sub(known) + usize::from(is_centred);
+        if self.n_bins >= needed {
+            return Ok(());
+        }
+        Err(Error::Singular(format!(
+            "n_bins={} cannot measure {rank} independent {}score columns: use at least {needed} \
+             bins, or constrain parameters with a prior",
+            self.n_bins,
+            if is_centred { "centred " } else { "" },
+        )))
+    }
+
+    fn merge_negative_rows(&mut self, merging: Merging) -> Result<()> {
+        let table = &self.table;
+        let mut leaders: Vec<u32> = (0..table.len() as u32).collect();
+        let mut parts = vec![leaders.clone()];
+        if let Some(labels) = merging.within {
+            parts = vec![Vec::new(); self.n_bins];
+            for (row, label) in self.table_labels(labels)?.into_iter().enumerate() {
+                parts[usize::from(label)].push(row as u32);
+            }
+        }
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            signed::merge(table, part, merging.purity, &mut leaders)?;
+        }
+        let (groups, n_groups) = number_groups(&leaders);
+        let width = table.rank() + 1;
+        let mut moments = vec![0.0; n_groups * width];
+        for (row, &group) in groups.iter().enumerate() {
+            let sums = &mut moments[group as usize * width..][..width];
+            for (sum, value) in sums.iter_mut().zip(table.coordinates(row).chain([1.0])) {
+                *sum += table.weight(row) * value;
+            }
+        }
+        self.table = Table::zeros(n_groups, width - 1);
+        for (group, sums) in moments.chunks_exact(width).enumerate() {
+            let weight = sums[width - 1];
+            self.table.set(
+                group,
+                sums[..width - 1].iter().map(|sum| sum / weight),
+                weight,
+            );
+        }
+        let regroup = |&place: &u32| groups.get(place as usize).copied().unwrap_or(ABSENT);
+        self.places = Some(match &self.places {
+            Some(places) => places.iter().map(regroup).collect(),
+            None => groups,
+        });
+        Ok(())
+    }
+
+    /// The caller's labels for the table's rows; a merged row takes that of its first member.
+    pub fn table_labels(&self, labels: &[i32]) -> Result<Vec<Label>> {
+        let is_valid = |&label: &i32| (0..self.n_bins as i32).contains(&label);
+        if labels.len() != self.rows.len() || !labels.iter().all(is_valid) {
+            return Err(Error::Input(format!(
+                "each row needs a label below {}",
+                self.n_bins
+            )));
+        }
+        let Some(places) = &self.places else {
+            return Ok(labels.iter().map(|&label| label as Label).collect());
+        };
+        let mut narrow = vec![0; self.table.len()];
+        for (&place, &label) in places
+            .iter()
+            .zip(labels)
+            .rev()
+            .filter(|pair| *pair.0 != ABSENT)
+        {
+            narrow[place as usize] = label as Label;
+        }
+        Ok(narrow)
+    }
+
+    /// The bins in ascending order of their mean score, in the first column that the frame uses
+    /// for a parameter of interest.
+    pub fn bin_order(&self, sums: &Sums) -> Vec<usize> {
+        let axis = self.frame.matrix.column(self.frame.n_nuisance);
+        let is_nuisance = |column: usize| {
+            self.frame
+                .matrix
+                .row(column)
+                .columns(0, self.frame.n_nuisance)
+                .amax()
+                > 0.0
+        };
+        let column = (0..axis.len())
+            .find(|&column| axis[column] != 0.0 && !is_nuisance(column))
+            .unwrap_or(0);
+        let keys = sums.means().tr_mul(&self.frame.loadings.column(column));
+        let mut order: Vec<usize> = (0..sums.n_bins()).collect();
+        order.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
+        order
+    }
+
+    /// The caller's first row that went into a row of the table.
+    pub fn caller_row(&self, row: usize) -> usize {
+        let find = |places: &Vec<u32>| places.iter().position(|&place| place as usize == row);
+        self.places.as_ref().and_then(find).unwrap_or(row)
+    }
+
+    /// Writes the labels of the caller's rows. Those without weight follow `rule`.
+    pub fn write_labels(
+        &self,
+        labels: &[Label],
+        rule: impl FnOnce() -> Rule,
+        output: &mut [i32],
+        control: &Control,
+    ) -> Result<()> {
+        let Some(places) = &self.places else {
+            parallel::map(
+                output.chunks_mut(1 << 16).zip(labels.chunks(1 << 16)),
+                |(output, labels)| {
+                    output
+                        .iter_mut()
+                        .zip(labels)
+                        .for_each(|(wide, &label)| *wide = label.into());
+                },
+            );
+            return Ok(());
+        };
+        if places.contains(&ABSENT) {
+            rule().predict(&self.rows, &self.frame.matrix, output, control)?;
+        }
+        for (wide, &place) in output
+            .iter_mut()
+            .zip(places)
+            .filter(|pair| *pair.1 != ABSENT)
+        {
+            *wide = labels[place as usize].into();
+        }
+        Ok(())
+    }
+}
+
+/// Numbers the distinct rows with weight in order of appearance, unless all rows are such.
+fn place_distinct_rows(rows: &Rows, scale: f64, merging: Merging) -> Option<Vec<u32>> {
+    let mut leaders = Vec::new();
+    let mut point = |row: usize, leader: u32| {
+        if leaders.is_empty() {
+            leaders.extend(0..rows.len() as u32);
+        }
+        leaders[row] = leader;
+    };
+    let has_weight = |row: usize| rows.weight(row) * scale != 0.0;
+    if merging.duplicates {
+        duplicates::find_repeats(rows, |row, first| {
+            if has_weight(first)
+                && merging
+                    .within
+                    .is_none_or(|labels| labels[row] == labels[first])
+            {
+                point(row, first as u32);
+            }
+        });
+    }
+    (0..rows.len())
+        .filter(|&row| !has_weight(row))
+        .for_each(|row| point(row, ABSENT));
+    (!leaders.is_empty()).then(|| number_groups(&leaders).0)
+}
+
+/// Follows each row to the head of its group, and numbers the groups in the order of their heads.
+fn number_groups(leaders: &[u32]) -> (Vec<u32>, usize) {
+    let mut groups = vec![ABSENT; leaders.len()];
+    let mut n_groups = 0;
+    for row in (0..leaders.len()).filter(|&row| leaders[row] as usize == row) {
+        groups[row] = n_groups;
+        n_groups += 1;
+    }
+    for row in (0..leaders.len()).filter(|&row| leaders[row] != ABSENT) {
+        let mut head = row;
+        while groups[head] == ABSENT {
+            head = leaders[head] as usize;
+        }
+        groups[row] = groups[head];
+    }
+    (groups, n_groups as usize)
+}
+
+/// The scores and summed weights of the rows that `places` numbers.
+fn distinct_rows(rows: &Rows, places: &[u32]) -> (Vec<f64>, Vec<f64>) {
+    let (mut scores, mut weights) = (Vec::new(), Vec::new());
+    for ((row, weight), &place) in rows.iter(0..rows.len()).zip(places) {
+        if place as usize == weights.len() {
+            scores.extend_from_slice(row);
+            weights.push(weight);
+        } else if place != ABSENT {
+            weights[place as usize] += weight;
+        }
+    }
+    (scores, weights)
+}

@@ -1,0 +1,202 @@
+//! Calls that fit a rule. Centres and metrics come back in the frame's coordinates.
+
+use numpy::PyReadonlyArray2;
+use pyo3::prelude::*;
+
+use super::arrays::{Array2, from_matrix, to_matrix};
+use super::scores::to_rule;
+use super::task::{History, Task};
+use crate::ceiling::Intervals;
+use crate::criterion::{Objective, Trace};
+use crate::fit::kmeans::KMeans;
+use crate::fit::path::{self, Candidate};
+use crate::fit::soft::{Annealing, SoftBins};
+use crate::linalg::Vector;
+use crate::problem::Problem;
+use crate::rule::Rule;
+use crate::solver::search::Search;
+use crate::sums::Sums;
+
+/// `scorebin.KMeansConfig`.
+#[derive(FromPyObject)]
+struct KMeansConfig {
+    seed: u64,
+    solver_restarts: usize,
+    max_iter: usize,
+    tolerance: f64,
+}
+
+impl From<KMeansConfig> for KMeans {
+    fn from(config: KMeansConfig) -> Self {
+        let search = Search {
+            seed: config.seed,
+            n_starts: config.solver_restarts,
+            max_steps: config.max_iter,
+        };
+        Self {
+            search,
+            tolerance: config.tolerance,
+        }
+    }
+}
+
+/// `scorebin.SoftVoronoiConfig`.
+#[derive(FromPyObject)]
+struct SoftConfig {
+    max_iter: usize,
+    learning_rate: f64,
+    gradient_clip: f64,
+    temperature_end_ratio: f64,
+    record_every: usize,
+}
+
+#[pyfunction]
+fn fit_k_means<'py>(
+    py: Python<'py>,
+    task: Task<'py>,
+    config: KMeansConfig,
+) -> PyResult<History<'py>> {
+    let steps = task.run(|problem, control| {
+        KMeans::from(config).fit(&problem.table, problem.n_bins, control)
+    })?;
+    Ok(History::of_means(py, &steps))
+}
+
+#[pyfunction]
+fn fit_intervals<'py>(py: Python<'py>, task: Task<'py>) -> PyResult<History<'py>> {
+    let step = task.run(|problem, control| {
+        let direction = Vector::repeat(problem.table.rank(), 1.0);
+        let sums = Intervals::new(&problem.table, direction, problem.n_bins, control)?
+            .partition
+            .sums;
+        let error = Trace::of(&problem.table).value_and_metric(&sums).0.abs();
+        Ok((sums, error))
+    })?;
+    Ok(History::of_means(py, &[step]))
+}
+
+#[derive(IntoPyObject)]
+struct Annealed<'py> {
+    history: History<'py>,
+    steps: Vec<usize>,
+    temperatures: Vec<f64>,
+    gradient_norms: Vec<f64>,
+}
+
+/// Distances, and the centres that come back, are in the coordinates `z * view`.
+#[pyfunction]
+fn fit_soft<'py>(
+    py: Python<'py>,
+    task: Task<'py>,
+    view: Option<PyReadonlyArray2<'py, f64>>,
+    seeding: KMeansConfig,
+    config: SoftConfig,
+) -> PyResult<Annealed<'py>> {
+    let view = view.as_ref().map(to_matrix);
+    let SoftConfig {
+        max_iter,
+        learning_rate,
+        gradient_clip,
+        temperature_end_ratio,
+        record_every,
+    } = config;
+    let annealing = Annealing {
+        n_steps: max_iter,
+        learning_rate,
+        gradient_clip,
+        temperature_end_ratio,
+        record_every,
+    };
+    let steps = task.run(|problem, control| {
+        problem.require_enough_bins()?;
+        let Problem {
+            table,
+            criterion,
+            n_bins,
+            ..
+        } = problem;
+        let view = view.map(|view| table.projected(&view));
+        let view = view.as_ref().unwrap_or(table);
+        let seeded = KMeans::from(seeding).fit(view, *n_bins, control)?;
+        let centres = seeded[seeded.len() - 1].0.means();
+        let snapshots = annealing.fit(
+            SoftBins {
+                table,
+                view,
+                criterion,
+            },
+            centres,
+            control,
+        )?;
+        crate::parallel::try_map(snapshots, |snapshot| {
+            control.check()?;
+            let labels = Rule::euclidean(snapshot.centres.clone()).assign(view);
+            Ok((snapshot, Sums::of(table, &labels, *n_bins)))
+        })
+    })?;
+    let mut history = History::default();
+    for (snapshot, sums) in &steps {
+        history.record(py, &snapshot.centres, sums, snapshot.value);
+    }
+    let snapshots = || steps.iter().map(|(snapshot, _)| snapshot);
+    Ok(Annealed {
+        history,
+        steps: snapshots().map(|snapshot| snapshot.step).collect(),
+        temperatures: snapshots().map(|snapshot| snapshot.temperature).collect(),
+        gradient_norms: snapshots().map(|snapshot| snapshot.gradient_norm).collect(),
+    })
+}
+
+/// A rule's centres and metric.
+type RuleArrays<'py> = (Array2<'py>, Array2<'py>);
+
+fn rule_arrays<'py>(py: Python<'py>, rule: &Rule) -> RuleArrays<'py> {
+    (
+        from_matrix(py, &rule.centres.transpose()),
+        from_matrix(py, &rule.metric),
+    )
+}
+
+#[pyfunction]
+fn candidate_rules<'py>(
+    py: Python<'py>,
+    task: Task<'py>,
+    seed: u64,
+) -> PyResult<Vec<(f64, RuleArrays<'py>)>> {
+    let search = Search {
+        seed,
+        n_starts: crate::solver::search::knob("PATHSTARTS", 4.0) as usize,
+        ..Search::default()
+    };
+    let candidates = task.run(|problem, control| path::candidates(problem, search, control))?;
+    Ok(candidates
+        .iter()
+        .map(|candidate| (candidate.blend, rule_arrays(py, &candidate.rule)))
+        .collect())
+}
+
+#[pyfunction]
+fn refit_rule<'py>(
+    py: Python<'py>,
+    task: Task<'py>,
+    blend: f64,
+    centres: PyReadonlyArray2<'py, f64>,
+    metric: PyReadonlyArray2<'py, f64>,
+) -> PyResult<RuleArrays<'py>> {
+    let candidate = Candidate {
+        blend,
+        rule: to_rule(&centres, &metric)?,
+    };
+    Ok(rule_arrays(
+        py,
+        &task.run(|problem, control| path::refit(problem, &candidate, control))?,
+    ))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_k_means, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_intervals, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_soft, module)?)?;
+    module.add_function(wrap_pyfunction!(candidate_rules, module)?)?;
+    module.add_function(wrap_pyfunction!(refit_rule, module)?)
+}

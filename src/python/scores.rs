@@ -1,0 +1,165 @@
+//! Calls that pass over the caller's rows once: the frame, bin sums and prediction.
+
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use super::arrays::{Array2, from_matrix, slice, to_matrix};
+use super::runner::run;
+use crate::frame::{Frame, FrameOptions};
+use crate::parallel::Control;
+use crate::rows::Rows;
+use crate::rule::Rule;
+
+/// `scorebin._frame.Rows`: scores, weights and the threads to use on them.
+#[derive(FromPyObject)]
+pub struct PyRows<'py> {
+    scores: PyReadonlyArray2<'py, f64>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    n_threads: Option<usize>,
+}
+
+impl PyRows<'_> {
+    pub fn len(&self) -> usize {
+        self.scores.shape()[0]
+    }
+
+    /// Runs a job that takes about `cost` nanoseconds for each score.
+    pub fn run<T: Send>(
+        &self,
+        cost: usize,
+        job: impl FnOnce(Rows, &Control) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let weights = self.weights.as_ref().map(slice).transpose()?;
+        let rows = Rows::new(slice(&self.scores)?, self.scores.shape()[1], weights)?;
+        let cost = self.scores.len().saturating_mul(cost);
+        run(self.scores.py(), self.n_threads, cost, |control| {
+            job(rows, control)
+        })
+    }
+}
+
+/// The fields of `scorebin._frame.Frame` that the core reads.
+#[derive(FromPyObject)]
+pub struct PyFrame<'py> {
+    matrix: PyReadonlyArray2<'py, f64>,
+    loadings: PyReadonlyArray2<'py, f64>,
+    n_nuisance: usize,
+    prior_root: PyReadonlyArray2<'py, f64>,
+    total_weight: f64,
+    has_negative_weights: bool,
+}
+
+impl From<PyFrame<'_>> for Frame {
+    fn from(frame: PyFrame<'_>) -> Self {
+        Self {
+            matrix: to_matrix(&frame.matrix),
+            loadings: to_matrix(&frame.loadings),
+            n_nuisance: frame.n_nuisance,
+            prior_root: to_matrix(&frame.prior_root),
+            total_weight: frame.total_weight,
+            has_negative_weights: frame.has_negative_weights,
+        }
+    }
+}
+
+#[derive(IntoPyObject)]
+struct FrameFields<'py> {
+    matrix: Array2<'py>,
+    loadings: Array2<'py>,
+    n_nuisance: usize,
+    prior_root: Array2<'py>,
+    total_weight: f64,
+    has_negative_weights: bool,
+}
+
+#[pyfunction]
+fn frame<'py>(
+    py: Python<'py>,
+    rows: PyRows<'py>,
+    interest: Vec<usize>,
+    prior: Option<PyReadonlyArray2<'py, f64>>,
+    rank_rtol: f64,
+) -> PyResult<FrameFields<'py>> {
+    let options = FrameOptions {
+        interest,
+        prior: prior.as_ref().map(to_matrix),
+        rank_rtol,
+    };
+    let frame = rows.run(1 + rows.scores.shape()[1] / 16, |rows, control| {
+        Frame::new(&rows, &options, control)
+    })?;
+    Ok(FrameFields {
+        matrix: from_matrix(py, &frame.matrix),
+        loadings: from_matrix(py, &frame.loadings),
+        n_nuisance: frame.n_nuisance,
+        prior_root: from_matrix(py, &frame.prior_root),
+        total_weight: frame.total_weight,
+        has_negative_weights: frame.has_negative_weights,
+    })
+}
+
+#[pyfunction]
+fn bin_totals<'py>(
+    py: Python<'py>,
+    rows: PyRows<'py>,
+    labels: PyReadonlyArray1<'py, i32>,
+    n_bins: usize,
+    scale: f64,
+) -> PyResult<(Bound<'py, PyArray1<i64>>, Array2<'py>)> {
+    let labels = slice(&labels)?;
+    let totals = rows.run(1, |rows, _| rows.totals(labels, n_bins, scale))?;
+    Ok((
+        PyArray1::from_vec(py, totals.counts),
+        from_matrix(py, &totals.sums.transpose()),
+    ))
+}
+
+#[pyfunction]
+fn fingerprint(rows: PyRows<'_>) -> PyResult<u64> {
+    rows.run(1, |rows, _| Ok(rows.fingerprint()))
+}
+
+/// Runs a job that labels the rows, writing straight into the array that Python gets.
+pub fn labelling<'py, T: Send>(
+    rows: &PyRows<'py>,
+    cost: usize,
+    job: impl FnOnce(Rows, &mut [i32], &Control) -> crate::Result<T> + Send,
+) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
+    let labels = PyArray1::zeros(rows.scores.py(), rows.len(), false);
+    let mut writer = labels.readwrite();
+    let output = writer.as_slice_mut()?;
+    let outcome = rows.run(cost, |rows, control| job(rows, output, control))?;
+    Ok((labels, outcome))
+}
+
+#[pyfunction]
+fn predict<'py>(
+    rows: PyRows<'py>,
+    matrix: PyReadonlyArray2<'py, f64>,
+    centres: PyReadonlyArray2<'py, f64>,
+    metric: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    let (matrix, rule) = (to_matrix(&matrix), to_rule(&centres, &metric)?);
+    let cost = 1 + rule.n_bins() / 16;
+    Ok(labelling(&rows, cost, |rows, labels, control| {
+        rule.predict(&rows, &matrix, labels, control)
+    })?
+    .0)
+}
+
+pub fn to_rule(
+    centres: &PyReadonlyArray2<'_, f64>,
+    metric: &PyReadonlyArray2<'_, f64>,
+) -> PyResult<Rule> {
+    if metric.shape() != [centres.shape()[1]; 2] || centres.is_empty() {
+        return Err(crate::Error::Input("the rule's centres and metric do not fit".into()).into());
+    }
+    Ok(Rule::new(to_matrix(centres).transpose(), to_matrix(metric)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(frame, module)?)?;
+    module.add_function(wrap_pyfunction!(bin_totals, module)?)?;
+    module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
+    module.add_function(wrap_pyfunction!(predict, module)?)
+}

@@ -1,0 +1,92 @@
+//! What every solver call starts from, and the history that it returns.
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+
+use super::arrays::{Array2, from_matrix};
+use super::scores::{PyFrame, PyRows, labelling};
+use crate::frame::Frame;
+use crate::linalg::Matrix;
+use crate::parallel::Control;
+use crate::problem::{Merging, Problem};
+use crate::sums::Sums;
+
+/// A rough time in nanoseconds that a search spends on each score.
+const SEARCH_COST: usize = 100;
+
+/// `scorebin._task.Task`: the rows, their frame and the bins wanted.
+#[derive(FromPyObject)]
+pub struct Task<'py> {
+    rows: PyRows<'py>,
+    frame: PyFrame<'py>,
+    n_bins: usize,
+    purity: f64,
+}
+
+impl<'py> Task<'py> {
+    pub fn merging<'a>(&self) -> Merging<'a> {
+        Merging {
+            purity: self.purity,
+            ..Merging::default()
+        }
+    }
+
+    pub fn run<T: Send>(
+        self,
+        job: impl FnOnce(&Problem, &Control) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let merging = self.merging();
+        self.run_merged(merging, job)
+    }
+
+    pub fn run_merged<T: Send>(
+        self,
+        merging: Merging,
+        job: impl FnOnce(&Problem, &Control) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
+        self.rows.run(SEARCH_COST, |rows, control| {
+            job(&Problem::new(rows, &frame, n_bins, merging)?, control)
+        })
+    }
+
+    /// Runs a job that also labels the caller's rows.
+    pub fn label<T: Send>(
+        self,
+        merging: Merging,
+        job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
+    ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
+        let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
+        labelling(&self.rows, SEARCH_COST, |rows, labels, control| {
+            job(
+                &Problem::new(rows, &frame, n_bins, merging)?,
+                labels,
+                control,
+            )
+        })
+    }
+}
+
+/// The centres, bin weights and value at each recorded step, in the frame's units.
+#[derive(Default, IntoPyObject)]
+pub struct History<'py> {
+    centres: Vec<Array2<'py>>,
+    bin_weights: Vec<Vec<f64>>,
+    values: Vec<f64>,
+}
+
+impl<'py> History<'py> {
+    pub fn of_means(py: Python<'py>, steps: &[(Sums, f64)]) -> Self {
+        let mut history = Self::default();
+        for (sums, value) in steps {
+            history.record(py, &sums.means(), sums, *value);
+        }
+        history
+    }
+
+    pub fn record(&mut self, py: Python<'py>, centres: &Matrix, sums: &Sums, value: f64) {
+        self.centres.push(from_matrix(py, &centres.transpose()));
+        self.bin_weights.push(sums.weights());
+        self.values.push(value);
+    }
+}

@@ -1,0 +1,316 @@
+//! Finding and making exact moves: the full scan, and the sweep that moves rows as it goes.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::gain::{Inverses, Term};
+use super::screen::{Bounds, Screen};
+use crate::Result;
+use crate::criterion::Criterion;
+use crate::parallel::{self, Control};
+use crate::simd::{Lane, Pack, TILE};
+use crate::solver::partition::Partition;
+use crate::sums::Sums;
+use crate::table::{Label, Table};
+
+/// The relocation of one row.
+#[derive(Debug, Clone, Copy)]
+pub struct Move {
+    pub row: usize,
+    pub to: Label,
+    pub gain: f64,
+    /// The gain that it must exceed to count.
+    pub tolerance: f64,
+}
+
+impl Move {
+    pub fn excess(&self) -> f64 {
+        self.gain - self.tolerance
+    }
+
+    pub fn improves(&self) -> bool {
+        self.excess() > 0.0
+    }
+}
+
+/// Which move a scan returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Best,
+    /// The first that improves, in the order of the rows, or else the best.
+    First,
+}
+
+/// Everything about one labelling that the gains of moves depend on.
+pub struct Engine {
+    screen: Screen,
+    inverses: Inverses,
+    tolerance: f64,
+}
+
+struct Scratch {
+    bounds: Bounds,
+    leaving: Term,
+    joining: Term,
+}
+
+impl Engine {
+    /// `None` if the information is singular. Gains up to `tolerance` do not count.
+    pub fn new(criterion: &Criterion, sums: &Sums, tolerance: f64) -> Option<Self> {
+        let factor = criterion.factor(sums);
+        factor.is_regular().then(|| Self {
+            screen: Screen::new(criterion, &factor, sums),
+            inverses: Inverses::new(criterion, &factor),
+            tolerance,
+        })
+    }
+
+    fn scratch(&self) -> Scratch {
+        let term = Term::zeros(&self.inverses);
+        Scratch {
+            bounds: self.screen.bounds(),
+            leaving: term.clone(),
+            joining: term,
+        }
+    }
+
+    /// Considers every row and every bin, with exact gains wherever the bound leaves a doubt.
+    ///
+    /// Fills `gaps` with how far the means must move before each row could gain.
+    pub fn scan(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        wanted: Wanted,
+        gaps: &mut [f32],
+        control: &Control,
+    ) -> Result<Option<Move>> {
+        let chunks: Vec<Range<usize>> = table.chunks(self.screen.work()).collect();
+        let size = chunks[0].len() * TILE;
+        let moves = parallel::try_map(
+            chunks.into_iter().zip(gaps.chunks_mut(size)),
+            |(tiles, gaps)| {
+                control.check()?;
+                Ok(scan_tiles(self, table, partition, wanted, tiles, gaps))
+            },
+        )?;
+        Ok(moves.into_iter().flatten().reduce(|held, rival| {
+            let is_final = wanted == Wanted::First && held.improves();
+            if is_final || held.excess() >= rival.excess() {
+                held
+            } else {
+                rival
+            }
+        }))
+    }
+
+    /// Passes once over the table, making each row's best move if it gains. Returns how many moved.
+    ///
+    /// The bounds are those of the labelling at the start, so some gains may be missed.
+    pub fn sweep(
+        mut self,
+        table: &Table,
+        partition: &mut Partition,
+        control: &Control,
+    ) -> Result<usize> {
+        let before = partition.moves;
+        let mut scratch = self.scratch();
+        for tiles in table.chunks(self.screen.work()) {
+            control.check()?;
+            sweep_tiles(&mut self, table, partition, tiles, &mut scratch);
+        }
+        Ok(partition.moves - before)
+    }
+
+    /// The row's move of greatest excess, if that is above `floor`.
+    #[inline(always)]
+    fn best_move(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        row: usize,
+        mut floor: f64,
+        scratch: &mut Scratch,
+    ) -> Option<Move> {
+        let (from, weight, sums) = (
+            usize::from(partition.labels[row]),
+            table.weight(row),
+            &partition.sums,
+        );
+        if sums.counts[from] == 1 {
+            return None;
+        }
+        if sums.can_release(from, weight) {
+            self.set_term(&mut scratch.leaving, table, row, sums, from, -weight);
+        } else {
+            // The row dwarfs the rest of its bin, so the rest is summed afresh: leaving is the
+            // reverse of joining it.
+            self.set_term(
+                &mut scratch.leaving,
+                table,
+                row,
+                &rest_of_bin(table, partition, row),
+                0,
+                weight,
+            );
+        }
+        let (release, mut best) = (scratch.bounds.release.0[row % TILE], None);
+        for to in (0..sums.n_bins()).filter(|&to| to != from) {
+            if weight * (release - self.screen.cost(&scratch.bounds, row % TILE, weight, to))
+                <= floor
+            {
+                continue;
+            }
+            self.set_term(&mut scratch.joining, table, row, sums, to, weight);
+            let gain = self.inverses.gain(&scratch.leaving, &scratch.joining);
+            let rival = Move {
+                row,
+                to: to as Label,
+                gain: gain.value,
+                tolerance: gain.noise.max(self.tolerance),
+            };
+            if rival.excess() > floor {
+                (floor, best) = (rival.excess(), Some(rival));
+            }
+        }
+        best
+    }
+
+    /// The term for adding the row to `bin` with `change` as its weight.
+    #[inline(always)]
+    fn set_term(
+        &self,
+        term: &mut Term,
+        table: &Table,
+        row: usize,
+        sums: &Sums,
+        bin: usize,
+        change: f64,
+    ) {
+        let total = sums.weight(bin);
+        term.factor = change.abs() * (total / (total + change));
+        for ((direction, value), sum) in term
+            .direction
+            .iter_mut()
+            .zip(table.coordinates(row))
+            .zip(sums.sum(bin))
+        {
+            *direction = value - sum / total;
+        }
+        self.inverses.solve(term);
+    }
+}
+
+/// The sums of a row's bin without it, as bin zero.
+#[cold]
+fn rest_of_bin(table: &Table, partition: &Partition, row: usize) -> Sums {
+    let own = partition.labels[row];
+    let mut is_elsewhere: Vec<Label> = partition
+        .labels
+        .iter()
+        .map(|&label| (label != own).into())
+        .collect();
+    is_elsewhere[row] = 1;
+    Sums::of(table, &is_elsewhere, 2)
+}
+
+/// The places in a tile, as bits, of the rows whose bound is above `floor`.
+#[inline(always)]
+fn doubtful(
+    table: &Table,
+    tile: usize,
+    bounds: &Bounds,
+    floor: f64,
+) -> impl Iterator<Item = usize> + use<> {
+    let weights = table.tile(tile).1;
+    let mut bits = 0_u32;
+    for at in 0..TILE {
+        bits |= u32::from(weights.0[at] * (bounds.release.0[at] - bounds.cost.0[at]) > floor) << at;
+    }
+    bits &= u32::MAX >> (TILE - table.rows_of(tile).len());
+    std::iter::from_fn(move || {
+        let at = (bits != 0).then_some(bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(tile * TILE + at)
+    })
+}
+
+#[pulp::with_simd(scan_tiles = pulp::Arch::new())]
+#[inline(always)]
+fn scan_tiles_with<S: Simd>(
+    simd: S,
+    engine: &Engine,
+    table: &Table,
+    partition: &Partition,
+    wanted: Wanted,
+    tiles: Range<usize>,
+    gaps: &mut [f32],
+) -> Option<Move> {
+    let mut scratch = engine.scratch();
+    let mut best: Option<Move> = None;
+    let floor = |best: Option<Move>| best.map_or(f64::NEG_INFINITY, |best| best.excess());
+    for (tile, gaps) in tiles.zip(gaps.chunks_mut(TILE)) {
+        engine
+            .screen
+            .apply(simd, table, &partition.labels, tile, &mut scratch.bounds);
+        let (bounds, mut gap) = (&scratch.bounds, Lane::ZERO);
+        for pack in 0..Pack::<S>::COUNT {
+            let (cost, release) = (
+                Pack::load(simd, &bounds.cost, pack),
+                Pack::load(simd, &bounds.release, pack),
+            );
+            (cost.sqrt() - release.sqrt()).store(&mut gap, pack);
+        }
+        gaps.iter_mut()
+            .zip(&gap.0)
+            .for_each(|(narrow, &gap)| *narrow = gap as f32);
+        for row in doubtful(table, tile, bounds, floor(best)) {
+            best = engine
+                .best_move(table, partition, row, floor(best), &mut scratch)
+                .or(best);
+            if wanted == Wanted::First && best.is_some_and(|best| best.improves()) {
+                return best;
+            }
+        }
+    }
+    best
+}
+
+#[pulp::with_simd(sweep_tiles = pulp::Arch::new())]
+#[inline(always)]
+fn sweep_tiles_with<S: Simd>(
+    simd: S,
+    engine: &mut Engine,
+    table: &Table,
+    partition: &mut Partition,
+    tiles: Range<usize>,
+    scratch: &mut Scratch,
+) {
+    for tile in tiles {
+        engine
+            .screen
+            .apply(simd, table, &partition.labels, tile, &mut scratch.bounds);
+        for row in doubtful(table, tile, &scratch.bounds, 0.0) {
+            let weight = table.weight(row);
+            if partition
+                .sums
+                .can_release(partition.labels[row].into(), weight)
+                && let Some(best) = engine.best_move(table, partition, row, 0.0, scratch)
+            {
+                engine.set_term(
+                    &mut scratch.joining,
+                    table,
+                    row,
+                    &partition.sums,
+                    best.to.into(),
+                    weight,
+                );
+                engine
+                    .inverses
+                    .apply(&scratch.leaving, &mut scratch.joining);
+                partition.try_move(table, row, best.to);
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The exchange: exact moves of single rows, until a full scan finds none that gains.
+//!
+//! Between scans the work happens on a dense copy of the rows nearest to a boundary.
+
+mod engine;
+mod gain;
+mod screen;
+
+use self::engine::Engine;
+pub use self::engine::{Move, Wanted};
+use super::lloyd::{Limits, accelerate};
+use super::partition::Partition;
+use super::search::knob;
+use crate::Result;
+use crate::criterion::Criterion;
+use crate::parallel::Control;
+use crate::sums::Sums;
+use crate::table::Table;
+
+/// Scans in a row without a measurable gain, after which the moves are taken to be rounding.
+const MAX_STALLS: usize = 50;
+
+/// What follows a scan that finds a gain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stride {
+    /// Settle all the rows near a boundary.
+    Batch,
+    /// Make one move.
+    Single(Wanted),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Exchange {
+    /// Gains up to this do not count. Gains within rounding never do.
+    pub tolerance: f64,
+    /// The most scans that moves may follow.
+    pub max_scans: usize,
+    pub stride: Stride,
+}
+
+impl Default for Exchange {
+    fn default() -> Self {
+        Self {
+            tolerance: 0.0,
+            max_scans: usize::MAX,
+            stride: Stride::Batch,
+        }
+    }
+}
+
+/// A partition after the exchange.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub partition: Partition,
+    pub value: f64,
+    pub scans: usize,
+    /// Whether the last full scan found no gain.
+    pub is_stable: bool,
+    /// The best move that it found; none if no row can move or the information is singular.
+    pub best_move: Option<Move>,
+    /// The sums at each scan.
+    pub history: Vec<Sums>,
+}
+
+impl Exchange {
+    /// The sums of `partition` must be freshly built, or nearly so.
+    pub fn run(
+        &self,
+        table: &Table,
+        criterion: &Criterion,
+        mut partition: Partition,
+        control: &Control,
+    ) -> Result<Outcome> {
+        let mut gaps = vec![0.0; table.len()];
+        let mut history = Vec::new();
+        let (mut highest, mut stalls) = (f64::NEG_INFINITY, 0);
+        loop {
+            partition.rebuild(table);
+            history.push(partition.sums.clone());
+            let value = criterion.value(&partition.sums);
+            stalls = if value > highest { 0 } else { stalls + 1 };
+            highest = highest.max(value);
+            let is_last = history.len() > self.max_scans || stalls > MAX_STALLS;
+            let wanted = match self.stride {
+                Stride::Single(wanted) if !is_last => wanted,
+                _ => Wanted::Best,
+            };
+            let engine = Engine::new(criterion, &partition.sums, self.tolerance);
+            let best_move = match &engine {
+                Some(engine) => engine.scan(table, &partition, wanted, &mut gaps, control)?,
+                None => None,
+            };
+            let improving = best_move.filter(Move::improves);
+            if knob("DEBUG", 0.0) > 1.0 {
+                eprintln!(
+                    "scan {} value {value:.10} moves {} neg {} best {:?}",
+                    history.len(),
+                    partition.moves,
+                    gaps.iter().filter(|g| **g < 0.0).count(),
+                    best_move.map(|m| m.gain)
+                );
+            }
+            let Some(next) = improving.filter(|_| !is_last) else {
+                let (scans, is_stable) = (
+                    history.len().min(self.max_scans),
+                    engine.is_some() && improving.is_none(),
+                );
+                return Ok(Outcome {
+                    partition,
+                    value,
+                    scans,
+                    is_stable,
+                    best_move,
+                    history,
+                });
+            };
+            let before = partition.moves;
+            if self.stride == Stride::Batch {
+                self.settle_boundary(table, criterion, &mut partition, &gaps, control)?;
+            }
+            if partition.moves == before {
+                partition.labels[next.row] = next.to;
+                partition.moves += 1;
+            }
+        }
+    }
+
+    /// Moves rows within the working set. Keeps the result only if it gains.
+    fn settle_boundary(
+        &self,
+        table: &Table,
+        criterion: &Criterion,
+        partition: &mut Partition,
+        gaps: &[f32],
+        control: &Control,
+    ) -> Result<()> {
+        let rows = smallest_gaps(gaps, partition.sums.n_bins());
+        let band = table.gather(&rows);
+        let labels = rows
+            .iter()
+            .map(|&row| partition.labels[row as usize])
+            .collect();
+        // The sums stay those of the whole table.
+        let mut working = Partition {
+            labels,
+            sums: partition.sums.clone(),
+            moves: partition.moves,
+        };
+        if criterion.is_plain() {
+            let mut stepped = working.clone();
+            let limits = Limits {
+                max_steps: knob("BANDSTEPS", 200.0) as usize,
+                min_gain: self.tolerance,
+            };
+            if accelerate(&band, &mut stepped, criterion, limits, control)?
+                > criterion.value(&working.sums) + self.tolerance
+            {
+                working = stepped;
+            }
+        }
+        for _ in 0..knob("SWEEPS", 30.0) as usize {
+            let Some(engine) = Engine::new(criterion, &working.sums, self.tolerance) else {
+                return Ok(());
+            };
+            if engine.sweep(&band, &mut working, control)? == 0 {
+                break;
+            }
+        }
+        if criterion.factor(&working.sums).is_regular() {
+            for (&row, label) in rows.iter().zip(working.labels) {
+                partition.labels[row as usize] = label;
+            }
+            partition.moves = working.moves;
+        }
+        Ok(())
+    }
+}
+
+/// The rows that could gain now, and the share of the others that is nearest to it.
+fn smallest_gaps(gaps: &[f32], n_bins: usize) -> Vec<u32> {
+    let mut probes: Vec<f32> = gaps
+        .iter()
+        .step_by(gaps.len() / 1024 + 1)
+        .copied()
+        .collect();
+    let share =
+        (knob("SHARE", 0.08) + knob("BANDMIN", 32.0) * n_bins as f64 / gaps.len() as f64).min(1.0);
+    let rank = ((probes.len() - 1) as f64 * share) as usize;
+    let limit = probes
+        .select_nth_unstable_by(rank, f32::total_cmp)
+        .1
+        .max(0.0);
+    let mut rows = Vec::new();
+    for (chunk, gaps) in gaps.chunks(256).enumerate() {
+        // Writing every row and advancing past the chosen ones avoids a branch that is hard to predict.
+        let (mut chosen, mut count) = ([0; 256], 0);
+        for (at, &gap) in gaps.iter().enumerate() {
+            chosen[count % 256] = (chunk * 256 + at) as u32;
+            count += usize::from(gap <= limit);
+        }
+        rows.extend_from_slice(&chosen[..count]);
+    }
+    rows
+}

@@ -1,0 +1,108 @@
+//! A vectorised upper bound on the gain of every move.
+//!
+//! The criterion is concave in the information, so a move gains at most `alpha d_a - beta d_b`,
+//! where `d` is the squared distance from a bin's mean in the criterion's metric.
+
+use pulp::Simd;
+
+use crate::criterion::Criterion;
+use crate::linalg::{Cholesky, Matrix, column, columns};
+use crate::simd::{Lane, Pack, project_with};
+use crate::sums::{DOMINANT, Sums};
+use crate::table::{Label, Table};
+
+/// The bins in coordinates where the criterion's metric is Euclidean.
+#[derive(Clone)]
+pub struct Screen {
+    root: Matrix,
+    centres: Matrix,
+    weights: Vec<f64>,
+}
+
+/// The bounds for one tile, per unit of a row's weight.
+pub struct Bounds {
+    /// The most that leaving its bin releases; infinite for a row that dominates its bin.
+    pub release: Lane,
+    /// The least that joining another bin costs.
+    pub cost: Lane,
+    projected: Vec<Lane>,
+}
+
+impl Screen {
+    pub fn new(criterion: &Criterion, factor: &Cholesky, sums: &Sums) -> Self {
+        let root = criterion.metric_root(factor);
+        Self {
+            centres: root.tr_mul(&sums.means()),
+            root,
+            weights: sums.weights(),
+        }
+    }
+
+    /// Operations for one row.
+    pub fn work(&self) -> usize {
+        self.root.len() + self.centres.len() + 6 * self.weights.len()
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        Bounds {
+            release: Lane::ZERO,
+            cost: Lane::ZERO,
+            projected: vec![Lane::ZERO; self.root.ncols()],
+        }
+    }
+
+    #[inline(always)]
+    pub fn apply<S: Simd>(
+        &self,
+        simd: S,
+        table: &Table,
+        labels: &[Label],
+        tile: usize,
+        bounds: &mut Bounds,
+    ) {
+        let (lanes, weights) = table.tile(tile);
+        project_with(simd, lanes, &self.root, &mut bounds.projected);
+        let mut own = Lane::ZERO;
+        for (own, &label) in own.0.iter_mut().zip(&labels[table.rows_of(tile)]) {
+            *own = f64::from(label);
+        }
+        let splat = |value| Pack::splat(simd, value);
+        for pack in 0..Pack::<S>::COUNT {
+            let (own, weight) = (
+                Pack::load(simd, &own, pack),
+                Pack::load(simd, weights, pack),
+            );
+            let light = 16.0 * weight.sum();
+            let (mut cost, mut own_distance, mut own_weight) =
+                (splat(f64::INFINITY), splat(0.0), splat(1.0));
+            for (bin, (centre, &total)) in columns(&self.centres).zip(&self.weights).enumerate() {
+                let distance = Pack::distance(simd, &bounds.projected, pack, centre);
+                // For light rows 1 - w / W is a close lower bound on W / (W + w), without a division.
+                let shrink = if light < total {
+                    weight.mul_add(splat(-total.recip()), splat(1.0))
+                } else {
+                    splat(total) / (splat(total) + weight)
+                };
+                let bin = splat(bin as f64);
+                cost = own.if_equal(bin, cost, cost.min(distance * shrink));
+                own_distance = own.if_equal(bin, distance, own_distance);
+                own_weight = own.if_equal(bin, splat(total), own_weight);
+            }
+            let rest = (own_weight - weight) / own_weight;
+            splat(DOMINANT)
+                .if_less(rest, own_distance / rest, splat(f64::INFINITY))
+                .store(&mut bounds.release, pack);
+            cost.store(&mut bounds.cost, pack);
+        }
+    }
+
+    /// The least that joining `bin` costs the row at place `at` of the tile, per unit of its weight.
+    #[inline(always)]
+    pub fn cost(&self, bounds: &Bounds, at: usize, weight: f64, bin: usize) -> f64 {
+        let pairs = bounds.projected.iter().zip(column(&self.centres, bin));
+        let distance: f64 = pairs
+            .map(|(lane, centre)| (lane.0[at] - centre).powi(2))
+            .sum();
+        distance * self.weights[bin] / (self.weights[bin] + weight)
+    }
+}

@@ -1,0 +1,11 @@
+//! Searching for the best partition of a [`Problem`](crate::problem::Problem).
+
+pub mod exchange;
+pub mod lloyd;
+mod partition;
+pub mod sample;
+pub mod search;
+mod seeding;
+pub mod strategy;
+
+pub use self::partition::Partition;
