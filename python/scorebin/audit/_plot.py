@@ -22,6 +22,7 @@ def plot_roc(
     audits: ClassifierAudit | Mapping[str, ClassifierAudit],
     *,
     efficiency_range: tuple[float, float] = (0.05, 0.7),
+    nominal_label: str = "nominal sample",
 ) -> "Figure":
     """Draw rejection against efficiency, above each sample's relative difference from the nominal.
 
@@ -34,6 +35,8 @@ def plot_roc(
         One audit, or several by the classifier's name, which differ in line style.
     efficiency_range
         The signal efficiencies to show.
+    nominal_label
+        The nominal sample's name in the legend.
     """
     import matplotlib.pyplot as plt
 
@@ -47,7 +50,7 @@ def plot_roc(
     colours: dict[str, str] = {}
     for audit, style in zip(named.values(), cycle(_STYLES), strict=False):
         quoted = {name for members in audit.sources.values() for name in members}
-        groups: dict[str, tuple[str, ...]] = {NOMINAL: (NOMINAL,)}
+        groups: dict[str, tuple[str, ...]] = {nominal_label: (NOMINAL,)}
         groups |= {f"{source} (quoted)": members for source, members in audit.sources.items()}
         for name in audit.curves:
             if name != NOMINAL and name not in quoted:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorebin._arrays import snapshot
+from scorebin._arrays import check_same_rows, snapshot
 from scorebin._input import as_flag, as_vector, as_weights, listed
 from scorebin._types import Floats
 from scorebin._value import Value
@@ -24,6 +24,7 @@ class Events(NamedTuple):
 
     @classmethod
     def checked(cls, values: Any, weights: Any, name: str) -> "Events":
+        check_same_rows({name: values, f"{name}_weights": weights})
         vector = as_vector(values, name)
         try:
             given = as_weights(weights, len(vector))

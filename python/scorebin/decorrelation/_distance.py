@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from scorebin import _core
+from scorebin._arrays import check_same_rows
 from scorebin._input import as_integer, as_vector, as_weights
 from scorebin._types import Floats
 from scorebin.config import MAX_THREADS
@@ -30,6 +31,7 @@ def distance_correlation(
         0 for independent variables or a constant one, 1 for a linear relation. Negative weights
         can take it above 1.
     """
+    check_same_rows({"x": x, "y": y, "weights": weights})
     return value_and_gradients(x, y, weights, n_threads=n_threads)[0]
 
 

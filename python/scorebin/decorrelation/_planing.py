@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from scorebin._arrays import check_same_rows
 from scorebin._edges import bin_of
 from scorebin._input import as_vector, as_weights
 from scorebin._types import Floats
@@ -39,6 +40,7 @@ def planing_weights(
     numpy.ndarray
         The weight of each event, to be used in place of ``weights``.
     """
+    check_same_rows({"nuisance": nuisance, "labels": labels, "weights": weights})
     values = as_vector(nuisance, "nuisance")
     given = as_weights(weights, len(values))
     event_weights = np.ones(len(values)) if given is None else given

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from scorebin._arrays import check_same_rows
 from scorebin._input import as_choice, as_flag, as_integer, as_number, as_table
 from scorebin._types import Floats
 from scorebin.config import MAX_THREADS
@@ -85,6 +86,9 @@ def train_classifier(
     Classifier
         Its `predict` gives the output for new events.
     """
+    check_same_rows(
+        {"features": features, "labels": labels, "weights": weights, "nuisance": nuisance}
+    )
     table, columns, _ = as_table(on_host(features), "features")
     if (nuisance is None) != (decorrelation is None):
         raise ContractError("nuisance and decorrelation go together: give both or neither")
