@@ -1,11 +1,13 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
 pub mod ceiling;
+pub mod certify;
 pub mod criterion;
 pub mod distance;
 pub mod error;
 pub mod fit;
 pub mod frame;
+pub mod influence;
 pub mod linalg;
 pub mod parallel;
 pub mod problem;

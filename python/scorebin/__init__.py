@@ -1,6 +1,6 @@
 """Bins that keep the most Fisher information."""
 
-from scorebin import information, ratios, results
+from scorebin import certify, information, ratios, results
 from scorebin._core import __version__
 from scorebin.bound import efficient_score_bound
 from scorebin.components import LinearComponentScore, scores_from_components
@@ -27,6 +27,7 @@ from scorebin.providers import ScoreFunction, ScoreProvider
 from scorebin.quantizer import Quantizer
 from scorebin.schema import ScoreSchema
 from scorebin.sources import GaussLegendreConfig, IntegrationSource, ObservationSample, ScoreSample
+from scorebin.uncertainty import retention_uncertainty
 
 __all__ = [
     "ContractError",
@@ -53,6 +54,7 @@ __all__ = [
     "SoftVoronoiConfig",
     "__version__",
     "binned_fisher_information",
+    "certify",
     "efficient_score_bound",
     "fisher_information",
     "fit_quantizer",
@@ -62,5 +64,6 @@ __all__ = [
     "profiled_information_report",
     "ratios",
     "results",
+    "retention_uncertainty",
     "scores_from_components",
 ]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scorebin._frame import Rows
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
+from scorebin.certify import CertificationConfig
 from scorebin.config import KMeansConfig, SoftVoronoiConfig
 from scorebin.partition import Plan
 
@@ -52,6 +53,13 @@ class Bounded(TypedDict):
     directions: list[list[float]]
 
 @type_check_only
+class Certified(TypedDict):
+    labels: Labels
+    is_improved: bool
+    ceiling: float | None
+    nodes: int
+
+@type_check_only
 class Annealed(TypedDict):
     history: History
     steps: list[int]
@@ -71,6 +79,15 @@ def best_move(
     task: Task, labels: Labels, tolerance: float
 ) -> tuple[int, int, float, float] | None: ...
 def ceiling(task: Task, tighten: bool) -> Bounded: ...
+def certify(task: Task, config: CertificationConfig, incumbent: Labels | None) -> Certified: ...
+def influence_moments(
+    rows: Rows,
+    labels: Labels,
+    slopes: Floats,
+    offsets: Sequence[float],
+    unbinned_root: Floats,
+    scale: float,
+) -> tuple[float, float]: ...
 def fit_k_means(task: Task, config: KMeansConfig) -> History: ...
 def fit_intervals(task: Task) -> History: ...
 def fit_soft(

@@ -112,7 +112,7 @@ def optimize_partition(
         initial_labels, _ = checked_labels(initial_labels, n_bins, sample, scores, "initial_labels")
     task = Task.of(sample, criterion, n_bins, (config or _DEFAULT_CONFIG).rank_rtol, execution)
     if initial_labels is not None:
-        _refuse_empty_bins(task.binned(initial_labels).counts, "initial_labels")
+        refuse_empty_bins(task.binned(initial_labels).counts, "initial_labels")
 
     solved = _core.optimize(task, Plan.of(config), initial_labels)
     labels = solved["labels"]
@@ -192,7 +192,7 @@ def exchange_stability_report(
     labels, n_bins = checked_labels(labels, None, sample, scores, "labels")
     task = Task.of(sample, criterion, n_bins, rank_rtol, execution)
     binned = task.binned(labels).checked()
-    _refuse_empty_bins(binned.counts, "labels")
+    refuse_empty_bins(binned.counts, "labels")
     if binned.retention == 0 or binned.nuisance_basis.shape[1] < task.frame.n_nuisance:
         raise ContractError("the labels' information is singular, so moves have no finite gain")
     row, to, gain, tolerance = _core.best_move(task, labels, tolerance) or (
@@ -218,6 +218,7 @@ def _refuse_trace(criterion: Criterion | None) -> None:
         )
 
 
-def _refuse_empty_bins(counts: Any, name: str) -> None:
+def refuse_empty_bins(counts: Any, name: str) -> None:
+    """Refuse labels that leave a bin without a row of any weight."""
     if not counts.all():
         raise ContractError(f"{name} must fill every bin, but bin {counts.argmin()} has no weight")

@@ -56,8 +56,18 @@ impl<'py> Task<'py> {
         merging: Merging,
         job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
     ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
+        self.label_at_cost(SEARCH_COST, merging, job)
+    }
+
+    /// The same for a job that takes about `cost` nanoseconds for each score.
+    pub fn label_at_cost<T: Send>(
+        self,
+        cost: usize,
+        merging: Merging,
+        job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
+    ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
         let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
-        labelling(&self.rows, SEARCH_COST, |rows, labels, control| {
+        labelling(&self.rows, cost, |rows, labels, control| {
             job(
                 &Problem::new(rows, &frame, n_bins, merging)?,
                 labels,

@@ -3,8 +3,10 @@
 from scorebin.geometry import GeometryReport, ProfiledGeometryReport
 from scorebin.reports import InformationReport, ProfiledInformationReport
 from scorebin.results.bound import EfficientScoreBound
+from scorebin.results.certificate import PartitionCertificate
 from scorebin.results.fit import HeldOutRetention, OptimizationTrace, QuantizerResult
 from scorebin.results.partition import PartitionResult, StabilityReport
+from scorebin.results.uncertainty import RetentionUncertainty
 from scorebin.transforms import FisherTransform
 
 __all__ = [
@@ -14,9 +16,11 @@ __all__ = [
     "HeldOutRetention",
     "InformationReport",
     "OptimizationTrace",
+    "PartitionCertificate",
     "PartitionResult",
     "ProfiledGeometryReport",
     "ProfiledInformationReport",
     "QuantizerResult",
+    "RetentionUncertainty",
     "StabilityReport",
 ]
