@@ -1,8 +1,10 @@
 """A rule that puts any score in a bin."""
 
 import math
+import os
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -50,7 +52,8 @@ class Quantizer(Value):
     criterion: Criterion = field(default_factory=DOptimality)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
 
-    _derived = ("n_bins", "rank", "input_dim")
+    format_version: ClassVar[int] = 1
+    _derived = ("format_version", "n_bins", "rank", "input_dim")
 
     @property
     def n_bins(self) -> int:
@@ -90,6 +93,33 @@ class Quantizer(Value):
         self.transform._checked(sample.scores)
         task = Task.of(sample, self.criterion, self.n_bins, rank_rtol, execution or self.execution)
         return report_on(self._bin(task).checked())
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the rule to a file, replacing any old one in a single step, and return its path.
+
+        The file is JSON, unless the path ends in ``.sqz``, which asks for scorequant's format.
+
+        Raises
+        ------
+        RefusalError
+            If a ``.sqz`` file cannot hold the rule, because its criterion has a prior.
+        """
+        from scorebin.storage import save_rule
+
+        return save_rule(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Quantizer":
+        """Read a rule that scorebin or scorequant saved.
+
+        Raises
+        ------
+        ContractError
+            If the file is damaged, too large, or of an unknown version.
+        """
+        from scorebin.storage import load_rule
+
+        return cls(**load_rule(path))
 
     def _bin(self, task: Task) -> Binned:
         return task.binned(self._predict(task.rows))
