@@ -35,7 +35,7 @@ class _Criterion(Value):
         """Return the prior, with the columns of one that has names placed by the schema."""
         if self.prior is None or self._prior_names is None:
             return self.prior
-        columns = [_column_index(name, schema) for name in self._prior_names]
+        columns = [column_index(name, schema) for name in self._prior_names]
         placed = np.zeros((cast(ScoreSchema, schema).dimension,) * 2)
         placed[np.ix_(columns, columns)] = self.prior
         return placed
@@ -117,17 +117,17 @@ class ProfiledDOptimality(_Criterion):
     @property
     def interest_indices(self) -> tuple[int, ...]:
         """The columns of interest. Names must first be turned into indices by `resolve`."""
-        return tuple(_column_index(column, None) for column in self.interest)
+        return tuple(column_index(column, None) for column in self.interest)
 
     def resolve(self, schema: ScoreSchema | None) -> "ProfiledDOptimality":
         """Return the same criterion with column indices in place of all names."""
         given = self.constraints or {}
         if not (self.named or self._prior_names or any(isinstance(key, str) for key in given)):
             return self
-        constraints = {_column_index(column, schema): sigma for column, sigma in given.items()}
+        constraints = {column_index(column, schema): sigma for column, sigma in given.items()}
         if len(constraints) < len(given):
             raise ContractError("constraints has a parameter both by name and by index")
-        interest = [_column_index(column, schema) for column in self.interest]
+        interest = [column_index(column, schema) for column in self.interest]
         return ProfiledDOptimality(interest, constraints, self._prior_on(schema))
 
     def _key(self) -> tuple[object, ...]:
@@ -209,7 +209,8 @@ def _sized(prior: Floats | None, n_columns: int) -> Floats | None:
     return prior
 
 
-def _column_index(column: Column, schema: ScoreSchema | None) -> int:
+def column_index(column: Column, schema: ScoreSchema | None) -> int:
+    """Return the index of a column that is given by index or by name."""
     if not isinstance(column, str):
         return column
     if schema is None:

@@ -1,0 +1,12 @@
+"""Plots of partitions, rules and reports. They need matplotlib: install ``scorebin[plot]``.
+
+Each function returns its figure. Given one Axes as ``ax``, it draws its first panel there; given
+several, it fills them with its panels in order.
+"""
+
+from scorebin.plotting.information import plot_information
+from scorebin.plotting.optimization import plot_optimization
+from scorebin.plotting.partition import plot_partition
+from scorebin.plotting.summary import plot_summary
+
+__all__ = ["plot_information", "plot_optimization", "plot_partition", "plot_summary"]

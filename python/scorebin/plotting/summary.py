@@ -1,0 +1,46 @@
+"""One figure that sums a result up."""
+
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from scorebin.information import information_report
+from scorebin.plotting._panels import AxesArgument, Panel, draw
+from scorebin.plotting.information import occupancy, spectrum
+from scorebin.plotting.optimization import history_panels
+from scorebin.plotting.partition import Binning, Columns, label_rows, partition_panel
+from scorebin.quantizer import Quantizer
+from scorebin.results import PartitionResult
+
+
+def plot_summary(
+    result: Binning,
+    scores: Any = None,
+    weights: Any = None,
+    *,
+    columns: Columns = None,
+    ax: AxesArgument = None,
+) -> Figure:
+    """Plot the partition, the retention by direction, the bins' weights and the objective.
+
+    Parameters
+    ----------
+    result, scores, weights, columns
+        As in `plot_partition`. For a rule, the retention and the weights are those of ``scores``.
+    ax
+        Up to four axes to draw on (three for a bare rule, which has no history).
+    """
+    events = label_rows(result, scores, weights)
+    if isinstance(result, PartitionResult):
+        report = result.train_report
+    else:
+        report = information_report(events.sample, events.labels, n_bins=result.n_bins)
+    panels: list[Panel] = [
+        partition_panel(events, columns),
+        partial(spectrum, report),
+        partial(occupancy, report),
+    ]
+    if not isinstance(result, Quantizer):
+        panels.append(history_panels(result)[0])
+    return draw(panels, ax)
