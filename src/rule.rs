@@ -70,21 +70,17 @@ impl Rule {
     ) -> ([Label; TILE], Lane) {
         let (mut labels, mut margins) = (Lane::ZERO, Lane::ZERO);
         for pack in 0..Pack::<S>::COUNT {
-            let mut best = Pack::splat(simd, f64::INFINITY);
-            let mut second = best;
-            let mut label = Pack::splat(simd, 0.0);
-            for (bin, (slope, &offset)) in columns(&self.slopes).zip(&self.offsets).enumerate() {
-                let distance = Pack::dot(simd, tile, pack, slope, offset);
-                // The label travels as raw bits; it is only ever selected.
-                label =
-                    distance.if_less(best, Pack::splat(simd, f64::from_bits(bin as u64)), label);
-                if MARGIN {
-                    second = second.min(best.max(distance));
-                }
-                best = best.min(distance);
-            }
+            // With a constant rank the tile stays in registers.
+            let (label, margin) = match tile.len() {
+                2 => self.nearest_in_pack::<S, MARGIN>(simd, &tile[..2], pack),
+                3 => self.nearest_in_pack::<S, MARGIN>(simd, &tile[..3], pack),
+                4 => self.nearest_in_pack::<S, MARGIN>(simd, &tile[..4], pack),
+                _ => self.nearest_in_pack::<S, MARGIN>(simd, tile, pack),
+            };
             label.store(&mut labels, pack);
-            (second - best).store(&mut margins, pack);
+            if MARGIN {
+                margin.store(&mut margins, pack);
+            }
         }
         let mut narrow = [0; TILE];
         for (narrow, label) in narrow.iter_mut().zip(&labels.0) {
@@ -93,19 +89,41 @@ impl Rule {
         (narrow, margins)
     }
 
+    #[inline(always)]
+    fn nearest_in_pack<S: Simd, const MARGIN: bool>(
+        &self,
+        simd: S,
+        tile: &[Lane],
+        pack: usize,
+    ) -> (Pack<S>, Pack<S>) {
+        let mut best = Pack::splat(simd, f64::INFINITY);
+        let (mut second, mut label) = (best, Pack::splat(simd, 0.0));
+        let mut slopes = self.slopes.as_slice();
+        for (bin, &offset) in self.offsets.iter().enumerate() {
+            let Some((slope, rest)) = slopes.split_at_checked(tile.len()) else {
+                break;
+            };
+            slopes = rest;
+            let distance = Pack::dot(simd, tile, pack, slope, offset);
+            // The label travels as raw bits; it is only ever selected.
+            label = distance.if_less(best, Pack::splat(simd, f64::from_bits(bin as u64)), label);
+            if MARGIN {
+                second = second.min(best.max(distance));
+            }
+            best = best.min(distance);
+        }
+        (label, second - best)
+    }
+
     /// Labels a table. Rows within rounding of a boundary may fall on either side.
     pub fn assign(&self, table: &Table) -> Vec<Label> {
         let mut labels = vec![0; table.len()];
-        let chunk = table
+        let chunks = table
             .chunks(self.work())
-            .next()
-            .map_or(1, |tiles| tiles.len());
-        parallel::map(
-            labels.chunks_mut(chunk * TILE).enumerate(),
-            |(index, labels)| {
-                assign_tiles(self, table, index * chunk, labels);
-            },
-        );
+            .zip(labels.chunks_mut(table.chunk_rows(self.work())));
+        parallel::map(chunks, |(tiles, labels)| {
+            assign_tiles(self, table, tiles.start, labels)
+        });
         labels
     }
 

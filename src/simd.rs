@@ -20,6 +20,13 @@ pub struct Lane(pub [f64; TILE]);
 
 impl Lane {
     pub const ZERO: Self = Self([0.0; TILE]);
+
+    #[inline(always)]
+    pub fn narrow_into(&self, output: &mut [f32]) {
+        for (narrow, &value) in output.iter_mut().zip(&self.0) {
+            *narrow = value as f32;
+        }
+    }
 }
 
 /// Four registers' worth of a lane: enough independent work to hide instruction latency.

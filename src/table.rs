@@ -73,7 +73,12 @@ impl Table {
 
     /// Runs of tiles worth a task each, when a row costs about `work` operations.
     pub fn chunks(&self, work: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        parallel::ranges(self.n_tiles(), ((1 << 15) / work.max(1)).clamp(4, 1024))
+        parallel::ranges(self.n_tiles(), self.chunk_rows(work) / TILE)
+    }
+
+    /// The rows in each of those runs.
+    pub fn chunk_rows(&self, work: usize) -> usize {
+        TILE * ((1 << 15) / work.max(self.rank)).clamp(4, 1024)
     }
 
     #[inline(always)]
@@ -146,13 +151,20 @@ impl Table {
     /// A dense copy of some rows.
     pub fn gather(&self, rows: &[u32]) -> Self {
         let mut table = Self::zeros(rows.len(), self.rank);
-        for (target, &row) in rows.iter().enumerate() {
-            table.set(
-                target,
-                self.coordinates(row as usize),
-                self.weight(row as usize),
-            );
-        }
+        let width = self.rank + 1;
+        let tiles = table
+            .lanes
+            .chunks_mut(256 * width)
+            .zip(rows.chunks(256 * TILE));
+        parallel::map(tiles, |(lanes, rows)| {
+            for (tile, rows) in lanes.chunks_exact_mut(width).zip(rows.chunks(TILE)) {
+                for (axis, lane) in tile.iter_mut().enumerate() {
+                    for (value, &row) in lane.0.iter_mut().zip(rows) {
+                        *value = self.coordinate(row as usize, axis);
+                    }
+                }
+            }
+        });
         table
     }
 

@@ -19,11 +19,8 @@ impl KMeans {
     /// The sums and squared error after each step of the winning start on the whole table.
     pub fn fit(&self, table: &Table, n_bins: usize, control: &Control) -> Result<Vec<(Sums, f64)>> {
         let objective = Trace::of(table);
-        let mut partition = self
-            .search
-            .run(table, &objective, n_bins, control)?
-            .swap_remove(0)
-            .partition;
+        let mut partition =
+            self.search.run(table, &objective, n_bins, control)?[0].partition(table);
         let is_done = |before: f64, after: f64| after - before <= self.tolerance * before.abs();
         let steps = ascend(
             table,

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use super::band::Band;
 use super::partition::Partition;
+use super::search::knob;
 use crate::Result;
 use crate::criterion::Objective;
 use crate::parallel::{self, Control};
@@ -22,20 +24,28 @@ pub struct Limits {
 }
 
 /// Moves the rows that `rule` puts elsewhere, and returns how many moved. No bin is emptied.
-pub fn relabel(
+///
+/// Unless `margins` is empty, it gets each row's extra distance to its second nearest bin.
+fn relabel(
     table: &Table,
     partition: &mut Partition,
     rule: &Rule,
+    margins: &mut [f32],
     control: &Control,
 ) -> Result<usize> {
-    let changes = parallel::try_map(table.chunks(rule.work()), |tiles| {
+    let mut margins = margins.chunks_mut(table.chunk_rows(rule.work()));
+    let chunks = table
+        .chunks(rule.work())
+        .map(|tiles| (tiles, margins.next()));
+    let changes = parallel::try_map(chunks, |(tiles, margins)| {
         control.check()?;
-        Ok(find_changes(table, &partition.labels, rule, tiles))
+        Ok(find_changes(table, &partition.labels, rule, tiles, margins))
     })?;
-    let changes = changes.into_iter().flatten();
-    Ok(changes
-        .filter(|&(row, to)| partition.try_move(table, row as usize, to))
-        .count())
+    let before = partition.moves;
+    for &(row, to) in changes.iter().flatten() {
+        partition.try_move(table, row as usize, to);
+    }
+    Ok(partition.moves - before)
 }
 
 #[pulp::with_simd(find_changes = pulp::Arch::new())]
@@ -46,26 +56,92 @@ fn find_changes_with<S: Simd>(
     labels: &[Label],
     rule: &Rule,
     tiles: Range<usize>,
+    margins: Option<&mut [f32]>,
 ) -> Vec<(u32, Label)> {
-    let mut changes = Vec::with_capacity(64);
+    let mut changes = Vec::with_capacity(128);
+    let mut margins = margins.unwrap_or_default().chunks_mut(TILE);
     for tile in tiles {
-        let (nearest, _) = rule.nearest::<S, false>(simd, table.tile(tile).0);
-        let mut held = nearest;
-        match labels[tile * TILE..].first_chunk::<TILE>() {
-            Some(full) => held = *full,
-            None => held[..table.rows_of(tile).len()].copy_from_slice(&labels[tile * TILE..]),
-        }
-        let mut differing = 0_u32;
-        for at in 0..TILE {
-            differing |= u32::from(held[at] != nearest[at]) << at;
-        }
-        while differing != 0 {
-            let at = differing.trailing_zeros() as usize;
-            changes.push(((tile * TILE + at) as u32, nearest[at]));
-            differing &= differing - 1;
+        let nearest = if let Some(margins) = margins.next() {
+            let (nearest, found) = rule.nearest::<S, true>(simd, table.tile(tile).0);
+            found.narrow_into(margins);
+            nearest
+        } else {
+            rule.nearest::<S, false>(simd, table.tile(tile).0).0
+        };
+        let mut note = |at: usize| changes.push(((tile * TILE + at) as u32, nearest[at]));
+        if let Some(held) = labels[tile * TILE..].first_chunk::<TILE>() {
+            let mut differing = differences(held, &nearest);
+            while differing != 0 {
+                let bit = differing.trailing_zeros() as usize;
+                note(4 * (15 - bit % 16) + bit / 16);
+                differing &= differing - 1;
+            }
+        } else {
+            let held = &labels[tile * TILE..];
+            (0..held.len())
+                .filter(|&at| held[at] != nearest[at])
+                .for_each(note);
         }
     }
     changes
+}
+
+/// Compares four labels a word, and sets bit `16 * (at % 4) + 15 - at / 4` where they differ.
+#[inline(always)]
+fn differences(a: &[Label; TILE], b: &[Label; TILE]) -> u64 {
+    const TOPS: u64 = 0x8000_8000_8000_8000;
+    let word = |labels: &[Label; 4]| {
+        labels
+            .iter()
+            .rev()
+            .fold(0, |word, &label| word << 16 | u64::from(label))
+    };
+    let mut bits = 0;
+    for (index, (a, b)) in a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate() {
+        // Labels are below 2^15, so the sum reaches a field's top bit exactly if they differ.
+        bits |= (((word(a) ^ word(b)) + !TOPS) & TOPS) >> index;
+    }
+    bits
+}
+
+/// As [`accelerate`], but on a large table most steps look only at the rows near a boundary.
+pub fn converge(
+    table: &Table,
+    partition: &mut Partition,
+    objective: &dyn Objective,
+    limits: Limits,
+    control: &Control,
+) -> Result<f64> {
+    let steps_per_band = knob("PERBAND", 20.0) as usize;
+    if table.len() < knob("BANDROWS", 500.0) as usize * partition.sums.n_bins()
+        || limits.max_steps < 6
+    {
+        return accelerate(table, partition, objective, limits, control);
+    }
+    let mut margins = vec![0.0; table.len()];
+    let (mut value, mut metric) = objective.value_and_metric(&partition.sums);
+    for steps in parallel::ranges(limits.max_steps, steps_per_band) {
+        relabel(
+            table,
+            partition,
+            &Rule::new(partition.sums.means(), metric),
+            &mut margins,
+            control,
+        )?;
+        let mut band = Band::new(table, partition, &margins, knob("LSHARE", 0.12));
+        let inner = Limits {
+            max_steps: steps.len() - 1,
+            ..limits
+        };
+        accelerate(&band.table, &mut band.partition, objective, inner, control)?;
+        band.write_back(partition);
+        let before = value;
+        (value, metric) = objective.value_and_metric(&partition.sums);
+        if value - before <= limits.min_gain * steps_per_band as f64 {
+            break;
+        }
+    }
+    Ok(value)
 }
 
 /// Steps with Nesterov's momentum, which crosses flat landscapes many times faster than plain
@@ -84,7 +160,13 @@ pub fn accelerate(
         let means = partition.sums.means();
         let centres = &means + (&means - previous) * (streak / (streak + 2.0));
         previous = means;
-        let moved = relabel(table, partition, &Rule::new(centres, metric), control)?;
+        let moved = relabel(
+            table,
+            partition,
+            &Rule::new(centres, metric),
+            &mut [],
+            control,
+        )?;
         let before = value;
         (value, metric) = objective.value_and_metric(&partition.sums);
         small_gains = if value - before > limits.min_gain {
@@ -128,6 +210,7 @@ pub fn ascend(
             table,
             &mut next,
             &Rule::new(partition.sums.means(), metric),
+            &mut [],
             control,
         )?;
         let before = value;

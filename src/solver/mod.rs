@@ -1,5 +1,6 @@
 //! Searching for the best partition of a [`Problem`](crate::problem::Problem).
 
+mod band;
 pub mod exchange;
 pub mod lloyd;
 mod partition;

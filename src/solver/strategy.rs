@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use super::exchange::{Exchange, Outcome};
 use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
-use super::search::{Search, knob, stream};
+use super::search::{Candidate, Search, knob, stream};
 use crate::ceiling::{Ceiling, Intervals};
 use crate::criterion::{Criterion, Objective, Trace};
 use crate::linalg::Vector;
@@ -157,7 +157,7 @@ impl Strategy {
             return Ok(field
                 .into_iter()
                 .filter(|rival| rival.value >= cutoff)
-                .map(|rival| rival.partition)
+                .map(|rival| rival.partition(table))
                 .collect());
         }
         // Batch steps in the profiled metric collapse, so these use fixed ones, of growing contrast.
@@ -182,7 +182,7 @@ impl Strategy {
         control: &Control,
     ) -> Result<Solution> {
         let is_free = self.lloyd_steps == 0 && self.exchange.max_scans == usize::MAX;
-        if is_free && table.len() > knob("RACE", 5000.0) as usize && starts.len() > 2 {
+        if is_free && table.len() > knob("RACE", 20000.0) as usize && starts.len() > 2 {
             let heat = Exchange {
                 max_scans: 2,
                 ..self.exchange
@@ -266,12 +266,12 @@ pub fn k_means_in_blend(
 ) -> Result<Vec<Partition>> {
     let stretched = table.projected(&criterion.unbinned_metric_root());
     let field = search.run(&stretched, &Trace::of(&stretched), n_bins, control)?;
-    let restore = |candidate: super::search::Candidate| {
-        let mut partition = candidate.partition;
+    let restore = |candidate: &Candidate| {
+        let mut partition = candidate.partition(&stretched);
         partition.rebuild(table);
         partition
     };
-    Ok(field.into_iter().take(2).map(restore).collect())
+    Ok(field.iter().take(2).map(restore).collect())
 }
 
 /// The earliest of the best.

@@ -86,15 +86,14 @@ impl Engine {
         gaps: &mut [f32],
         control: &Control,
     ) -> Result<Option<Move>> {
-        let chunks: Vec<Range<usize>> = table.chunks(self.screen.work()).collect();
-        let size = chunks[0].len() * TILE;
-        let moves = parallel::try_map(
-            chunks.into_iter().zip(gaps.chunks_mut(size)),
-            |(tiles, gaps)| {
-                control.check()?;
-                Ok(scan_tiles(self, table, partition, wanted, tiles, gaps))
-            },
-        )?;
+        let work = self.screen.work();
+        let chunks = table
+            .chunks(work)
+            .zip(gaps.chunks_mut(table.chunk_rows(work)));
+        let moves = parallel::try_map(chunks, |(tiles, gaps)| {
+            control.check()?;
+            Ok(scan_tiles(self, table, partition, wanted, tiles, gaps))
+        })?;
         Ok(moves.into_iter().flatten().reduce(|held, rival| {
             let is_final = wanted == Wanted::First && held.improves();
             if is_final || held.excess() >= rival.excess() {
@@ -262,9 +261,7 @@ fn scan_tiles_with<S: Simd>(
             );
             (cost.sqrt() - release.sqrt()).store(&mut gap, pack);
         }
-        gaps.iter_mut()
-            .zip(&gap.0)
-            .for_each(|(narrow, &gap)| *narrow = gap as f32);
+        gap.narrow_into(gaps);
         for row in doubtful(table, tile, bounds, floor(best)) {
             best = engine
                 .best_move(table, partition, row, floor(best), &mut scratch)

@@ -8,6 +8,7 @@ mod screen;
 
 use self::engine::Engine;
 pub use self::engine::{Move, Wanted};
+use super::band::Band;
 use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
 use super::search::knob;
@@ -134,71 +135,29 @@ impl Exchange {
         gaps: &[f32],
         control: &Control,
     ) -> Result<()> {
-        let rows = smallest_gaps(gaps, partition.sums.n_bins());
-        let band = table.gather(&rows);
-        let labels = rows
-            .iter()
-            .map(|&row| partition.labels[row as usize])
-            .collect();
-        // The sums stay those of the whole table.
-        let mut working = Partition {
-            labels,
-            sums: partition.sums.clone(),
-            moves: partition.moves,
-        };
+        let mut band = Band::new(table, partition, gaps, knob("SHARE", 0.06));
         if criterion.is_plain() {
-            let mut stepped = working.clone();
+            let mut stepped = band.partition.clone();
             let limits = Limits {
                 max_steps: knob("BANDSTEPS", 200.0) as usize,
                 min_gain: self.tolerance,
             };
-            if accelerate(&band, &mut stepped, criterion, limits, control)?
-                > criterion.value(&working.sums) + self.tolerance
-            {
-                working = stepped;
+            let value = accelerate(&band.table, &mut stepped, criterion, limits, control)?;
+            if value > criterion.value(&partition.sums) + self.tolerance {
+                band.partition = stepped;
             }
         }
         for _ in 0..knob("SWEEPS", 30.0) as usize {
-            let Some(engine) = Engine::new(criterion, &working.sums, self.tolerance) else {
-                return Ok(());
+            let Some(engine) = Engine::new(criterion, &band.partition.sums, self.tolerance) else {
+                break;
             };
-            if engine.sweep(&band, &mut working, control)? == 0 {
+            if engine.sweep(&band.table, &mut band.partition, control)? == 0 {
                 break;
             }
         }
-        if criterion.factor(&working.sums).is_regular() {
-            for (&row, label) in rows.iter().zip(working.labels) {
-                partition.labels[row as usize] = label;
-            }
-            partition.moves = working.moves;
+        if criterion.factor(&band.partition.sums).is_regular() {
+            band.write_back(partition);
         }
         Ok(())
     }
-}
-
-/// The rows that could gain now, and the share of the others that is nearest to it.
-fn smallest_gaps(gaps: &[f32], n_bins: usize) -> Vec<u32> {
-    let mut probes: Vec<f32> = gaps
-        .iter()
-        .step_by(gaps.len() / 1024 + 1)
-        .copied()
-        .collect();
-    let share =
-        (knob("SHARE", 0.08) + knob("BANDMIN", 32.0) * n_bins as f64 / gaps.len() as f64).min(1.0);
-    let rank = ((probes.len() - 1) as f64 * share) as usize;
-    let limit = probes
-        .select_nth_unstable_by(rank, f32::total_cmp)
-        .1
-        .max(0.0);
-    let mut rows = Vec::new();
-    for (chunk, gaps) in gaps.chunks(256).enumerate() {
-        // Writing every row and advancing past the chosen ones avoids a branch that is hard to predict.
-        let (mut chosen, mut count) = ([0; 256], 0);
-        for (at, &gap) in gaps.iter().enumerate() {
-            chosen[count % 256] = (chunk * 256 + at) as u32;
-            count += usize::from(gap <= limit);
-        }
-        rows.extend_from_slice(&chosen[..count]);
-    }
-    rows
 }
