@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -54,6 +54,10 @@ class Quantizer(Value):
 
     format_version: ClassVar[int] = 1
     _derived = ("format_version", "n_bins", "rank", "input_dim")
+
+    def __post_init__(self) -> None:
+        if self.schema is not None:
+            self._set(transform=replace(self.transform, _columns=self.schema.parameters))
 
     @property
     def n_bins(self) -> int:

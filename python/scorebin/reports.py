@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scorebin._binned import LOST, Binned, log_determinant, spectrum
 from scorebin._types import Floats
 from scorebin._value import Value
+from scorebin.errors import ContractError
 from scorebin.schema import ScoreSchema
 from scorebin.transforms import PrincipalAxes
 
@@ -74,6 +75,8 @@ class InformationReport(Value):
 
 def report_on(binned: Binned) -> InformationReport:
     """Describe what the bins keep about all parameters."""
+    if binned.frame.rank == 0:
+        raise ContractError("the scores are all zero, so they hold no information")
     frame, axes = binned.frame, PrincipalAxes(binned.frame)
     rotated, eigenvalues = binned.root @ axes.rotation, spectrum(binned.root)
     log_retention = log_determinant(eigenvalues)
@@ -85,8 +88,8 @@ def report_on(binned: Binned) -> InformationReport:
         fisher_binned=kept,
         retained_matrix=rotated.T @ rotated,
         retained_eigenvalues=eigenvalues,
-        arithmetic_mean_retention=float(eigenvalues.mean()) if frame.rank else 1.0,
-        geometric_mean_retention=math.exp(log_retention / max(frame.rank, 1)),
+        arithmetic_mean_retention=float(eigenvalues.mean()),
+        geometric_mean_retention=math.exp(log_retention / frame.rank),
         logdet_retention=log_retention,
         bin_weights=binned.weights,
         bin_counts=binned.counts,

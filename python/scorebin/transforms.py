@@ -40,6 +40,7 @@ class FisherTransform(Value):
     rank_rtol: float
     threshold: float
     whiten: bool
+    _columns: tuple[str, ...] | None = None
 
     _derived = ("input_dim", "rank", "dropped_directions")
 
@@ -59,9 +60,9 @@ class FisherTransform(Value):
         return self.input_dim - self.rank
 
     def apply(self, scores: Any, *, execution: ExecutionConfig | None = None) -> Floats:
-        """Return ``scores @ matrix``."""
+        """Return ``scores @ matrix``. A rule's transform matches a frame's columns by name."""
         as_execution(execution)
-        return self._checked(as_table(scores).values) @ self.matrix
+        return self._checked(as_table(scores, columns=self._columns).values) @ self.matrix
 
     def _checked(self, scores: Floats) -> Floats:
         if scores.shape[1] != self.input_dim:
