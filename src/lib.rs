@@ -1,5 +1,6 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
+pub mod analysis;
 pub mod ceiling;
 pub mod certify;
 pub mod criterion;

@@ -1,7 +1,8 @@
 //! Criterion benchmarks of the core's kernels, one module a topic.
 
+mod analysis;
 mod certify;
 mod distance;
 mod input;
 
-criterion::criterion_main!(certify::benches, distance::benches, input::benches);
+criterion::criterion_main!(analysis::benches, certify::benches, distance::benches, input::benches);

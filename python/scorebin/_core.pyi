@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scorebin._frame import Rows
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
+from scorebin.analysis._rules import Features
 from scorebin.certify import CertificationConfig
 from scorebin.config import KMeansConfig, SoftVoronoiConfig
 from scorebin.partition import Plan
@@ -97,3 +98,32 @@ def candidate_rules(task: Task, seed: int) -> list[tuple[float, tuple[Floats, Fl
 def refit_rule(
     task: Task, blend: float, centres: Floats, metric: Floats
 ) -> tuple[Floats, Floats]: ...
+def locate_cells(values: Floats, cuts: Floats) -> Labels: ...
+def factorise(records: NDArray[np.uint8]) -> tuple[Labels, list[int]]: ...
+def sum_columns(
+    cells: Labels,
+    n_cells: int,
+    columns: Sequence[Floats | NDArray[np.float32]],
+    factors: Floats | None,
+) -> Floats: ...
+def most_bins(allowed: Sequence[NDArray[np.bool_]]) -> int: ...
+def balanced_edges(
+    shares: Floats, allowed: Sequence[NDArray[np.bool_]], n_bins: int
+) -> list[int]: ...
+def best_edges(
+    slopes: Floats,
+    variances: Floats,
+    prior: Floats,
+    allowed: Sequence[NDArray[np.bool_]],
+    n_bins: int,
+) -> tuple[list[int], float, float]: ...
+def score_features(features: Features, columns: Sequence[Floats]) -> Floats: ...
+def score_forms(
+    features: Features, logits: Floats, forms: Floats, columns: Sequence[Floats]
+) -> Floats: ...
+def largest_form(
+    features: Features, logits: Floats, forms: Floats, columns: Sequence[Floats]
+) -> Labels: ...
+def cross_entropy(
+    features: Floats, classes: Labels, weights: Floats, logits: Floats
+) -> tuple[float, Floats]: ...

@@ -3,6 +3,7 @@
 // PyO3 extracts arguments by value.
 #![allow(clippy::needless_pass_by_value)]
 
+mod analysis;
 mod arrays;
 mod certify;
 mod distance;
@@ -17,6 +18,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    analysis::register(module)?;
     arrays::register(module)?;
     certify::register(module)?;
     distance::register(module)?;

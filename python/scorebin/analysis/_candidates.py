@@ -1,0 +1,227 @@
+"""The families of rules among which cross-validation chooses."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from scorebin._types import Floats
+from scorebin.analysis._division import Budget, Division, LimitsError, Runs, merge_greedily
+from scorebin.analysis._grid import GRID_ROWS, grid_rule, quantile_cuts
+from scorebin.analysis._limits import broken_limits
+from scorebin.analysis._model import Model
+from scorebin.analysis._rules import EdgeRule, Rule, Rules, bin_ranges
+from scorebin.analysis._score_model import FIT_ROWS, TRIAL_ROWS, Fitted, ScoreFitter, Scores
+from scorebin.analysis._source import Points, Source
+from scorebin.analysis._sums import Mask, Sums, covariance_of
+from scorebin.criteria import DOptimality
+from scorebin.errors import ScoreQuantError
+from scorebin.fitting import fit_quantizer
+from scorebin.quantizer import Quantizer
+from scorebin.sources import ScoreSample
+
+# Spare cells let the merging follow the true templates; too many let it follow their noise.
+_CELLS_PER_BIN = (1.5, 4.0)
+_N_TILTS = 5
+_MAX_DIRECTIONS = 5
+# Beyond this many bins, the best tilt hardly depends on their number.
+_TILT_BINS = 8
+
+
+class Trial(NamedTuple):
+    """Rules fitted on some groups of events, and their sums in every group."""
+
+    rules: Rules
+    sums: Sums
+    ceiling: float | None = None
+
+
+Candidate = Callable[[Mask, Budget], Trial]
+Elsewhere = Callable[[Mask], Floats]
+"""The information from constraints and fixed regions, by some groups' events."""
+
+
+def divided(cells: Trial, division: Division) -> Trial:
+    rules = {}
+    for channel, own in bin_ranges(cells.rules).items():
+        bins = division.bins[own]
+        rules[channel] = cells.rules[channel]._merged(bins - bins.min())
+    return Trial(rules, cells.sums.merged(division.bins), division.ceiling)
+
+
+class EdgeCandidates:
+    """Edges on one observable in each channel. The events are read once, into a fine grid."""
+
+    def __init__(self, model: Source, grids: Rules, elsewhere: Elsewhere) -> None:
+        self.cells, self._elsewhere = Trial(grids, model._sums(grids)), elsewhere
+        self._last: tuple[object, Runs] | None = None
+
+    def _runs(self, groups: Mask, budget: Budget) -> Runs:
+        key = (groups.tobytes(), budget)
+        if self._last is None or self._last[0] != key:
+            self._last = key, Runs(self.cells.sums.total(groups), budget)
+        return self._last[1]
+
+    def balanced(self, groups: Mask, budget: Budget) -> Trial:
+        return divided(self.cells, self._runs(groups, budget).balanced())
+
+    def fine(self, groups: Mask, budget: Budget) -> Trial:
+        return divided(self.cells, self._runs(groups, budget).best(self._elsewhere(groups)))
+
+
+def grids_on(
+    model: Source, on: Mapping[str, str], n_cells: int, decimals: int | None = None
+) -> dict[str, EdgeRule]:
+    axes, is_signal = model._axes(on, GRID_ROWS), model._is_signal
+    return {
+        name: grid_rule(on[name], axis, is_signal, n_cells, decimals) for name, axis in axes.items()
+    }
+
+
+class ScoreCandidates:
+    """Rules on several observables, through a score model that each fold fits for itself."""
+
+    def __init__(
+        self, model: Model, on: Mapping[str, tuple[str, ...]], n_cells: int, elsewhere: Elsewhere
+    ) -> None:
+        self._model, self._on, self._n_cells, self._elsewhere = model, on, n_cells, elsewhere
+        model._nominal.extents(on)
+        columns = list(dict.fromkeys(name for names in on.values() for name in names))
+        self._thinned = model._subsample(
+            columns, 2 * FIT_ROWS // (1 + len(model.systematics) // 25)
+        )
+        self._points, self._trial = (
+            self._thinned._points(on, size) for size in (FIT_ROWS, TRIAL_ROWS)
+        )
+        self._fitters: dict[str, ScoreFitter] = {}
+        self._fits: dict[bytes, dict[str, Fitted]] = {}
+        self._tilted: dict[tuple[bytes, int], Trial] = {}
+        self.plain_grids: Rules = {}
+
+    def best_columns(self) -> dict[str, str]:
+        """The observable of each channel that best tells signal from background by itself."""
+
+        def separation(points: Points, values: Floats) -> float:
+            is_signal = self._model._is_signal[points.process]
+            cells = np.searchsorted(np.quantile(values, np.linspace(0, 1, 17)[1:-1]), values)
+            signal, total = (
+                np.bincount(cells, w) for w in (points.weight * is_signal, points.weight)
+            )
+            spread = total + np.bincount(cells, points.weight**2)
+            return float((signal[total > 0] ** 2 / spread[total > 0]).sum())
+
+        best = {}
+        for channel, points in self._points.items():
+            separations = [separation(points, values) for values in points.columns]
+            best[channel] = self._on[channel][int(np.argmax(separations))]
+        return best
+
+    def thresholds(self, groups: Mask, budget: Budget) -> Trial:
+        """Edges on the signal's score less the best mixture of the nuisances' scores."""
+        key = (groups.tobytes(), min(budget.n_bins, max(_TILT_BINS, 2 * len(self._on))))
+        if key not in self._tilted:
+            rules = self._best_tilt(groups, Budget(key[1], budget.limits, False))
+            self._tilted[key] = Trial(rules, self._model._sums(rules))
+        cells = self._tilted[key]
+        return divided(cells, Runs(cells.sums.total(groups), budget).best(self._elsewhere(groups)))
+
+    def cells(self, groups: Mask, budget: Budget) -> Trial:
+        """Nearest-centre cells of the scores, which can give each background a bin of its own."""
+        for cells_per_bin in _CELLS_PER_BIN:
+            n_cells = math.ceil(cells_per_bin * (budget.n_bins - len(self._on) + 1))
+            rules = {name: self._quantized(name, groups, n_cells) for name in self._on}
+            cells = Trial(rules, self._model._sums(rules))
+            division = merge_greedily(cells.sums.total(groups), budget, self._elsewhere(groups))
+            trial = divided(cells, division)
+            is_valid = not broken_limits(budget.limits, trial.sums.total(groups))
+            if is_valid and trial.sums.n_bins == budget.n_bins:
+                return trial
+        if budget.strict:
+            raise LimitsError(f"no {budget.n_bins} bins of these cells keep the limits", "LIMITS")
+        return trial
+
+    def _quantized(self, channel: str, groups: Mask, n_cells: int) -> Rule:
+        fits, points = self._fitted(groups), self._trial[channel]
+        others = (fit.information for name, fit in fits.items() if name != channel)
+        scores, information = fits[channel]
+        directions, prior = _leading_directions(information, sum(others, self._elsewhere(groups)))
+        forms, kept = scores.along(directions), groups[points.group]
+        try:
+            values, weights = (
+                scores.values(forms, points)[kept],
+                points.weight[kept] / groups.mean(),
+            )
+            sample = ScoreSample(values, weights)
+            rule = fit_quantizer(sample, n_bins=n_cells, criterion=DOptimality(prior)).quantizer
+        except ScoreQuantError:
+            # Too few distinct events for so many cells; another candidate will do better.
+            return scores.rule(forms[:1], np.empty(0))
+        return scores.rule(_nearest_centre_forms(rule, forms), np.empty(0))
+
+    def _best_tilt(self, groups: Mask, budget: Budget) -> Rules:
+        fits, elsewhere = self._fitted(groups), self._elsewhere(groups)
+        unbinned = sum((fit.information for fit in fits.values()), elsewhere)
+        curvature = covariance_of(unbinned[1:, 1:])
+        direction = np.r_[1.0, -curvature @ unbinned[1:, 0]]
+        trials = []
+        for _ in range(_N_TILTS if len(curvature) else 1):
+            rules = {
+                **self.plain_grids,
+                **{n: self._ladder(n, fit.scores, direction) for n, fit in fits.items()},
+            }
+            cells = self._thinned._sums(rules).total(groups)
+            bins = cells.merged(Runs(cells, budget).best(elsewhere).bins)
+            information = bins.data_information() + elsewhere
+            trials.append((covariance_of(information)[0, 0], rules))
+            # A Newton step on the bound of the tilt, with the unbinned curvature.
+            gradient = information[1:] @ direction
+            direction[1:] -= curvature @ gradient
+            if gradient @ curvature @ gradient * trials[-1][0] < 2e-3:
+                break
+        return min(trials, key=lambda trial: trial[0])[1]
+
+    def _ladder(self, channel: str, scores: Scores, direction: Floats) -> Rule:
+        points, form = self._trial[channel], scores.along(direction[None])
+        is_signal = self._model._is_signal[points.process]
+        values = scores.values(form, points)[:, 0]
+        return scores.rule(form, quantile_cuts(values, points.weight, is_signal, self._n_cells))
+
+    def _fitted(self, groups: Mask) -> dict[str, Fitted]:
+        if not self._fitters:
+            self._fitters = {
+                name: ScoreFitter(
+                    self._thinned, name, columns, self._points[name], self._trial[name]
+                )
+                for name, columns in self._on.items()
+                if name not in self.plain_grids
+            }
+        if groups.tobytes() not in self._fits:
+            self._fits[groups.tobytes()] = {
+                n: fitter.fit(groups) for n, fitter in self._fitters.items()
+            }
+        return self._fits[groups.tobytes()]
+
+
+def _leading_directions(information: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """The signal and the few mixtures of nuisances that threaten it most, and their prior."""
+    total = (information + prior)[1:, 1:]
+    scale = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(total / scale / scale[:, None])
+    whitening = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]) / scale[:, None]
+    constrained, rotation = np.linalg.eigh(whitening.T @ prior[1:, 1:] @ whitening)
+    mixtures = whitening @ rotation
+    threats = (information[0, 1:] @ mixtures) ** 2 / (np.abs(constrained) + 1e-6)
+    leading = np.argsort(-threats)[:_MAX_DIRECTIONS]
+    directions = block_diag(np.ones((1, 1)), mixtures[:, leading].T)
+    return directions, directions @ prior @ directions.T
+
+
+def _nearest_centre_forms(rule: Quantizer, forms: Floats) -> Floats:
+    """Forms of which the largest belongs to the nearest centre."""
+    pulled = rule.centers if rule.metric is None else rule.centers @ rule.metric
+    nearest = np.tensordot(pulled @ rule.transform.matrix.T, forms, 1)
+    # The shares sum to 1, so a constant in every process is a constant.
+    nearest[:, :, 0] -= (pulled * rule.centers).sum(axis=1)[:, None] / 2
+    return nearest

@@ -1,0 +1,204 @@
+"""Tables of events, however they are held, and the one operation through which they are read."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorebin import _core
+from scorebin._arrays import check_same_rows, named_columns, packed, real_array
+from scorebin._input import column_positions
+from scorebin._types import Floats, Labels
+from scorebin.errors import ContractError
+
+MAX_CATEGORIES = 256
+
+T = TypeVar("T")
+Index = NDArray[np.intp]
+
+
+class Table(Protocol):
+    """Events that are read a block at a time, and never all gathered."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """The columns."""
+
+    def reduce(
+        self, columns: Sequence[str], work: Callable[["Rows"], T], combine: Callable[[T, T], T]
+    ) -> T:
+        """Apply ``work`` to each block, which needs only ``columns``, and combine in order."""
+
+
+def as_events(events: Any, title: str) -> Table:
+    """Wrap a user's table."""
+    return Rows(events, title)
+
+
+def is_table(value: Any) -> bool:
+    """Whether a value has named columns."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    if isinstance(value, Mapping) or hasattr(type(value), "columns"):
+        return True
+    # An Awkward array of records, or an uproot RNTuple.
+    return bool(getattr(value, "fields", None))
+
+
+class Rows:
+    """A block of events in memory. Columns are converted when first used, and not copied.
+
+    ``first_row`` makes the row numbers of one block differ from those of all others.
+    """
+
+    def __init__(self, table: Any, title: str = "events", first_row: int = 0) -> None:
+        self.title, self.first_row = title, first_row
+        self._columns = _columns_of(table, title)
+        self._labels = {str(label): label for label in self._columns}
+        self._numbers: dict[str, NDArray[Any]] = {}
+        self._categories: dict[str, tuple[tuple[str, ...], Labels]] = {}
+        self._keys: dict[str | None, NDArray[np.uint64]] = {}
+        self._first: tuple[str, Any] | None = None
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._labels.keys()
+
+    def reduce(
+        self, columns: Sequence[str], work: Callable[["Rows"], T], combine: Callable[[T, T], T]
+    ) -> T:
+        return work(self)
+
+    def __len__(self) -> int:
+        return len(self._first[1] if self._first else self._column(next(iter(self._labels))))
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        """A column as contiguous float32 or float64. It may hold NaN."""
+        if name not in self._numbers:
+            title = f"{self.title} column {name!r}"
+            values, _ = real_array(self._column(name), title)
+            if values.ndim == 2 and values.shape[1] == 1:
+                values = values[:, 0]
+            if values.ndim != 1:
+                raise ContractError(f"{title} must hold one number an event, not {values.shape}")
+            is_single = values.dtype == np.float32
+            self._numbers[name] = (
+                np.require(values, None, ["C", "A"]) if is_single else packed(values)
+            )
+        return self._numbers[name]
+
+    def finite(self, name: str, index: Index | None = None, hint: str = "") -> Floats:
+        """Some rows of a column, all of which must be finite."""
+        values = packed(self.numbers(name) if index is None else self.numbers(name)[index])
+        at = _core.first_non_finite(values)
+        if at is not None:
+            raise ContractError(
+                f"{self.title} column {name!r} must be finite, but has {values[at]} at row "
+                f"{at if index is None else index[at]}{hint}"
+            )
+        return values
+
+    def categories(self, name: str) -> tuple[tuple[str, ...], Labels]:
+        """The distinct values of a column as text, and each row's place among them."""
+        if name not in self._categories:
+            title = f"{self.title} column {name!r}"
+            values, codes = _factorise(self._column(name), title)
+            if len(values) > MAX_CATEGORIES:
+                raise ContractError(
+                    f"{title} has {len(values):,} distinct values; the limit is {MAX_CATEGORIES}"
+                )
+            missing = [at for at, value in enumerate(values) if value is None or value != value]
+            if missing or (codes < 0).any():
+                row = np.isin(codes, [-1, *missing]).argmax()
+                raise ContractError(f"{title} has a missing value at row {row}")
+            self._categories[name] = tuple(map(as_text, values)), codes
+        return self._categories[name]
+
+    def keys(self, event_id: str | None) -> NDArray[np.uint64]:
+        """64 random bits for each row, fixed by its identifier or else by its number."""
+        if event_id not in self._keys:
+            if event_id is None:
+                bits = np.arange(self.first_row, self.first_row + len(self), dtype=np.uint64)
+            else:
+                bits = self.finite(event_id).view(np.uint64).copy()
+            # The output function of SplitMix64.
+            bits += np.uint64(0x9E3779B97F4A7C15)
+            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+                bits ^= bits >> np.uint64(shift)
+                bits *= np.uint64(factor)
+            self._keys[event_id] = bits
+        return self._keys[event_id]
+
+    def _column(self, name: str) -> Any:
+        if name not in self._labels:
+            column_positions(list(self._labels), [name], self.title)
+        column = self._columns[self._labels[name]]
+        if hasattr(column, "num_entries"):  # An uproot branch or field, not yet read.
+            column = column.array(library="np")
+        if not hasattr(column, "__len__") or isinstance(column, str | bytes):
+            raise ContractError(f"{self.title} column {name!r} must hold a value for each event")
+        first_name, first = self._first = self._first or (name, column)
+        if len(column) != len(first):
+            raise ContractError(
+                f"{self.title} column {name!r} has {len(column):,} rows, but {first_name!r} has "
+                f"{len(first):,}"
+            )
+        check_same_rows({repr(first_name): first, repr(name): column})
+        return column
+
+
+def as_text(value: Any) -> str:
+    """The name of a process or channel. A code is the same whether stored as 3 or as 3.0."""
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _columns_of(table: Any, title: str) -> Mapping[Any, Any]:
+    if not is_table(table):
+        raise TypeError(
+            f"{title} must have named columns, like a data frame, a dict of arrays or what uproot "
+            f"returns, but is {type(table).__name__}"
+        )
+    if hasattr(type(table), "num_entries"):
+        columns: Mapping[Any, Any] | None = {name: table[name] for name in table.keys()}  # noqa: SIM118
+    elif type(table).__module__.startswith("awkward"):
+        columns = {name: table[name] for name in table.fields}
+    else:
+        columns = named_columns(table, title)
+    if not columns:
+        raise ContractError(f"{title} has no columns")
+    return columns
+
+
+def _factorise(column: Any, title: str) -> tuple[list[Any], Labels]:
+    if hasattr(type(column), "factorize"):  # pandas
+        codes, values = column.factorize()
+        return list(values), codes.astype(np.int32)
+    if type(column).__module__.startswith(("polars", "pyarrow.lib")) and len(column):
+        return _factorise_series(column)
+    array = np.array(column, dtype=object) if isinstance(column, list) else np.asarray(column)
+    if array.ndim != 1:
+        raise ContractError(f"{title} must hold one value an event, not {array.shape}")
+    if array.dtype.kind in "OT":
+        entries = array.tolist()
+        places = {value: at for at, value in enumerate(dict.fromkeys(entries))}
+        return list(places), np.fromiter(map(places.__getitem__, entries), np.int32, len(entries))
+    records = np.ascontiguousarray(array).view(np.uint8).reshape(len(array), array.itemsize)
+    codes, firsts = _core.factorise(records)
+    return array[firsts].tolist(), codes
+
+
+def _factorise_series(column: Any) -> tuple[list[Any], Labels]:
+    import narwhals as nw
+
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series) or series.dtype.is_numeric() or series.null_count():
+        return _factorise(np.asarray(column), "")
+    series = series.cast(nw.String())
+    values = series.unique().to_list()
+    codes = series.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32())
+    return values, codes.to_numpy()

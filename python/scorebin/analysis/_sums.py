@@ -1,0 +1,125 @@
+"""The sums over each bin, and the uncertainty on the signal strength that follows from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorebin._types import Floats
+
+N_GROUPS = 20
+"""Events fall at random into this many groups, whose sums are kept apart."""
+
+Mask = NDArray[np.bool_]
+ALL_GROUPS = np.ones(N_GROUPS, dtype=bool)
+
+_RIDGE = 1e-13
+# The signal counts as explained by the nuisances once less than this share of it is left.
+_EXPLAINED = 1e-11
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Arrays of shape [..., bin, process] or, for ``slopes``, [..., bin, parameter].
+
+    The signal strength is parameter 0. A leading axis, if any, runs over groups of events.
+    """
+
+    yields: Floats
+    variances: Floats
+    slopes: Floats
+    channels: NDArray[np.intp]
+    """Each bin's channel, as a place among the rules that made these sums."""
+    processes: tuple[str, ...]
+    is_signal: Mask
+    precisions: Floats
+    """The inverse variance of each parameter's constraint; 0 if it floats."""
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.channels)
+
+    @property
+    def signal(self) -> Floats:
+        return np.asarray(self.yields[..., self.is_signal].sum(axis=-1))
+
+    @property
+    def background(self) -> Floats:
+        return np.asarray(self.yields[..., ~self.is_signal].sum(axis=-1))
+
+    @property
+    def count_variances(self) -> Floats:
+        """The Poisson variance of each bin's count, plus the Barlow-Beeston term."""
+        return np.asarray((self.yields + self.variances).sum(axis=-1))
+
+    def total(self, groups: Mask = ALL_GROUPS) -> Self:
+        """The sums of some groups, scaled to the yields and the precision of the whole sample."""
+        return self._mapped(lambda values: values[groups].sum(axis=0) * (N_GROUPS / groups.sum()))
+
+    def without_each_group(self) -> Self:
+        scale = N_GROUPS / (N_GROUPS - 1)
+        return self._mapped(lambda values: (values.sum(axis=0) - values) * scale)
+
+    def merged(self, bins: NDArray[np.intp], channels: NDArray[np.intp] | None = None) -> Self:
+        """Add each of these bins into the new bin ``bins[old]``."""
+        if channels is None:
+            channels = np.zeros(bins.max() + 1, dtype=np.intp)
+            channels[bins] = self.channels
+        members = (bins == np.arange(len(channels))[:, None]).astype(float)
+        return replace(self._mapped(lambda values: members @ values), channels=channels)
+
+    def followed_by(self, other: Self | None) -> Self:
+        """These bins and then those of other channels."""
+        if other is None:
+            return self
+        names = ("yields", "variances", "slopes")
+        arrays: dict[str, Any] = {
+            n: np.concatenate([getattr(self, n), getattr(other, n)], axis=-2) for n in names
+        }
+        channels = np.concatenate([self.channels, other.channels + self.channels.max() + 1])
+        return replace(self, channels=channels, **arrays)
+
+    def data_information(self) -> Floats:
+        """The information of the counts. A bin without a positive yield has none."""
+        usable = self.yields.sum(axis=-1) > 0
+        roots = self.slopes / np.sqrt(np.where(usable, self.count_variances, np.inf))[..., None]
+        return np.asarray(roots.swapaxes(-1, -2) @ roots)
+
+    def information(self) -> Floats:
+        return np.asarray(self.data_information() + np.diag(self.precisions))
+
+    def sigma(self) -> Floats:
+        """The uncertainty on the signal strength; infinite if the fit cannot measure it."""
+        information = self.information()
+        variance = covariance_of(information)[..., 0, 0]
+        share = variance * information[..., 0, 0]
+        return np.where((share > 0) & (share < 1 / _EXPLAINED), np.sqrt(np.abs(variance)), np.inf)
+
+    def _mapped(self, change: Callable[[Floats], Floats]) -> Self:
+        yields, variances, slopes = map(change, (self.yields, self.variances, self.slopes))
+        return replace(self, yields=yields, variances=variances, slopes=slopes)
+
+
+def covariance_of(information: Floats) -> Floats:
+    """The inverse, in which a direction without information gets a huge, finite variance."""
+    diagonal = np.diagonal(information, axis1=-2, axis2=-1)
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    scales = scale[..., :, None] * scale[..., None, :]
+    return np.asarray(
+        np.linalg.inv(information / scales + _RIDGE * np.eye(scale.shape[-1])) / scales
+    )
+
+
+def jackknife_error(replicates: Floats) -> float:
+    """The standard error of a figure, from its values without each group."""
+    if not np.isfinite(replicates).all():
+        return np.inf
+    return float(np.sqrt((len(replicates) - 1) * np.var(replicates)))
+
+
+def paired_error(first: Floats, second: Floats) -> float:
+    """The standard error of the logarithm of a ratio of two figures from the same events."""
+    with np.errstate(invalid="ignore"):
+        return jackknife_error(np.log(first / second))

@@ -1,0 +1,204 @@
+//! Putting events into cells, and summing many weight columns over them.
+
+use std::collections::HashMap;
+
+use crate::parallel::{self, Control};
+use crate::{Error, Result};
+
+const ROWS_PER_TASK: usize = 1 << 16;
+/// Columns summed in one loop. They share the cell look-up and hide each other's latency.
+const COLUMNS_PER_TASK: usize = 4;
+
+/// A weight column as it is stored. Ntuples are often single precision, and are not copied.
+#[derive(Debug, Clone, Copy)]
+pub enum Column<'a> {
+    Double(&'a [f64]),
+    Single(&'a [f32]),
+}
+
+impl Column<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Double(values) => values.len(),
+            Self::Single(values) => values.len(),
+        }
+    }
+
+    fn widened<'b>(&'b self, rows: std::ops::Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
+        match self {
+            Self::Double(values) => &values[rows],
+            Self::Single(values) => {
+                buffer.clear();
+                buffer.extend(values[rows].iter().map(|&value| f64::from(value)));
+                buffer
+            }
+        }
+    }
+}
+
+/// For each value, the number of sorted `cuts` at or below it.
+pub fn locate(values: &[f64], cuts: &[f64]) -> Vec<i32> {
+    let mut cells = vec![0; values.len()];
+    let tasks = cells
+        .chunks_mut(ROWS_PER_TASK)
+        .zip(values.chunks(ROWS_PER_TASK));
+    parallel::map(tasks, |(cells, values)| {
+        for (cell, value) in cells.iter_mut().zip(values) {
+            *cell = cuts.partition_point(|cut| cut <= value) as i32;
+        }
+    });
+    cells
+}
+
+/// Numbers the distinct records of `width` bytes. Returns each record's number, and each
+/// number's first record.
+pub fn factorise(bytes: &[u8], width: usize) -> (Vec<i32>, Vec<usize>) {
+    let mut known: HashMap<&[u8], i32> = HashMap::new();
+    let mut firsts = Vec::new();
+    // Events usually come process by process, so most records repeat the one before.
+    let mut previous: (&[u8], i32) = (&[], 0);
+    let records = bytes.chunks_exact(width.max(1)).enumerate();
+    let codes = records.map(|(row, record)| {
+        if record != previous.0 {
+            let code = *known.entry(record).or_insert_with(|| {
+                firsts.push(row);
+                firsts.len() as i32 - 1
+            });
+            previous = (record, code);
+        }
+        previous.1
+    });
+    (codes.collect(), firsts)
+}
+
+/// Each column's sum over each cell, as `[column][cell]`. Rows outside `0..n_cells` are skipped.
+///
+/// With `factors`, a `[row][factor]` table, the sums are of column times factor, as
+/// `[column][cell][factor]`.
+pub fn sum_columns(
+    cells: &[i32],
+    n_cells: usize,
+    columns: &[Column<'_>],
+    factors: Option<(&[f64], usize)>,
+    control: &Control,
+) -> Result<Vec<f64>> {
+    let width = factors.map_or(1, |(_, width)| width);
+    if columns.iter().any(|column| column.len() != cells.len())
+        || factors.is_some_and(|(table, _)| table.len() != cells.len() * width)
+    {
+        return Err(Error::Input("the columns differ in length".into()));
+    }
+    let size = n_cells * width;
+    let mut sums = vec![0.0; columns.len() * size];
+    if size == 0 {
+        return Ok(sums);
+    }
+    let tasks = sums
+        .chunks_mut(COLUMNS_PER_TASK * size)
+        .zip(columns.chunks(COLUMNS_PER_TASK));
+    parallel::try_map(tasks, |(sums, columns)| {
+        let mut lanes = vec![[0.0; COLUMNS_PER_TASK]; size];
+        let mut buffers: [Vec<f64>; COLUMNS_PER_TASK] = Default::default();
+        for rows in parallel::ranges(cells.len(), 4096) {
+            control.check()?;
+            // Spare lanes repeat a column, which is in the cache already.
+            let mut sources = columns.iter().cycle();
+            let block = buffers.each_mut().map(|buffer| {
+                let column = sources.next().unwrap_or(&columns[0]);
+                column.widened(rows.clone(), buffer)
+            });
+            match factors {
+                None => add_rows(&mut lanes, &cells[rows], block),
+                Some((table, _)) => {
+                    let table = &table[rows.start * width..rows.end * width];
+                    add_scaled_rows(&mut lanes, &cells[rows], block, table, width);
+                }
+            }
+        }
+        for (lane, sums) in sums.chunks_mut(size).enumerate() {
+            for (sum, totals) in sums.iter_mut().zip(&lanes) {
+                *sum = totals[lane];
+            }
+        }
+        Ok(())
+    })?;
+    Ok(sums)
+}
+
+type Lanes = [f64; COLUMNS_PER_TASK];
+
+fn add_rows(sums: &mut [Lanes], cells: &[i32], block: [&[f64]; COLUMNS_PER_TASK]) {
+    let block = block.map(|column| &column[..cells.len()]);
+    for (row, &cell) in cells.iter().enumerate() {
+        if let Some(sum) = sums.get_mut(cell as usize) {
+            for (sum, column) in sum.iter_mut().zip(block) {
+                *sum += column[row];
+            }
+        }
+    }
+}
+
+fn add_scaled_rows(
+    sums: &mut [Lanes],
+    cells: &[i32],
+    block: [&[f64]; COLUMNS_PER_TASK],
+    factors: &[f64],
+    width: usize,
+) {
+    let n_cells = sums.len() / width;
+    for (row, (&cell, factors)) in cells.iter().zip(factors.chunks_exact(width)).enumerate() {
+        if (cell as usize) < n_cells {
+            let weights = block.map(|column| column[row]);
+            for (sum, factor) in sums[cell as usize * width..].iter_mut().zip(factors) {
+                for (sum, weight) in sum.iter_mut().zip(weights) {
+                    *sum += weight * factor;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_value_on_a_cut_goes_to_the_upper_cell() {
+        let cells = locate(&[-1e18, 0.0, 0.5, 1.0, 1e18], &[0.0, 1.0]);
+        assert_eq!(cells, [0, 1, 1, 2, 2]);
+    }
+
+    #[test]
+    fn records_are_numbered_as_they_appear() {
+        let (codes, firsts) = factorise(b"ttttwwttzz", 2);
+        assert_eq!((codes, firsts), (vec![0, 0, 1, 0, 2], vec![0, 2, 4]));
+    }
+
+    proptest! {
+        #[test]
+        fn sums_match_a_plain_loop(
+            rows in prop::collection::vec((-1..4_i32, -50..50_i16), 0..200),
+            n_columns in 1..7_usize,
+        ) {
+            let cells: Vec<i32> = rows.iter().map(|row| row.0).collect();
+            let double: Vec<f64> = rows.iter().map(|row| f64::from(row.1)).collect();
+            let single: Vec<f32> = rows.iter().map(|row| 2.0 * f32::from(row.1)).collect();
+            let kinds = [Column::Double(&double), Column::Single(&single)];
+            let columns: Vec<_> = kinds.into_iter().cycle().take(n_columns).collect();
+            let factors: Vec<f64> = double.iter().flat_map(|&value| [1.0, value]).collect();
+            let control = Control::default();
+            let plain = sum_columns(&cells, 3, &columns, None, &control)?;
+            let scaled = sum_columns(&cells, 3, &columns, Some((&factors, 2)), &control)?;
+            for (at, &sum) in plain.iter().enumerate() {
+                let scale = (1 + at / 3 % 2) as f64;
+                let inside = rows.iter().filter(|row| row.0 as usize == at % 3);
+                let values = inside.map(|row| f64::from(row.1));
+                prop_assert_eq!(sum, scale * values.clone().sum::<f64>());
+                prop_assert_eq!(scaled[2 * at], sum);
+                prop_assert_eq!(scaled[2 * at + 1], scale * values.map(|x| x * x).sum::<f64>());
+            }
+        }
+    }
+}

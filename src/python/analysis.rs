@@ -1,0 +1,224 @@
+//! Bindings of the template analysis's kernels.
+
+use numpy::{
+    PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
+};
+use pyo3::prelude::*;
+
+use super::arrays::slice;
+use super::runner::run;
+use crate::analysis::edges::Grid;
+use crate::analysis::histogram::{self, Column};
+use crate::analysis::score_model::{self, Axis, Basis, Forms};
+use crate::analysis::segments::Segments;
+use crate::linalg::Matrix;
+
+type Vector<'py> = PyReadonlyArray1<'py, f64>;
+type Table<'py> = PyReadonlyArray2<'py, f64>;
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
+type Labels<'py> = Bound<'py, PyArray1<i32>>;
+
+#[derive(FromPyObject)]
+enum WeightColumn<'py> {
+    Double(Vector<'py>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+/// The fields of the Python class of the same name.
+#[derive(FromPyObject)]
+struct Features {
+    axes: Vec<(f64, f64, Option<f64>, f64, f64)>,
+    products: Vec<(usize, usize)>,
+    hinges: Vec<(usize, f64)>,
+}
+
+impl Features {
+    fn basis(self) -> PyResult<Basis> {
+        let axis = |(low, high, log_shift, centre, scale)| Axis {
+            low,
+            high,
+            log_shift,
+            centre,
+            scale,
+        };
+        let axes = self.axes.into_iter().map(axis).collect();
+        Ok(Basis::new(axes, self.products, self.hinges)?)
+    }
+}
+
+fn slices<'a>(columns: &'a [Vector<'_>]) -> PyResult<(Vec<&'a [f64]>, usize)> {
+    let columns: Vec<_> = columns.iter().map(slice).collect::<PyResult<_>>()?;
+    let n_rows = columns.first().map_or(0, |column| column.len());
+    Ok((columns, n_rows))
+}
+
+fn segments<'a>(allowed: &'a [PyReadonlyArray2<'_, bool>]) -> PyResult<Segments<'a>> {
+    let tables: Vec<_> = allowed.iter().map(slice).collect::<PyResult<_>>()?;
+    Ok(Segments::new(&tables)?)
+}
+
+/// A `NumPy` table's rows become the matrix's columns.
+fn transposed(table: &Table<'_>) -> PyResult<Matrix> {
+    Ok(Matrix::from_column_slice(
+        table.shape()[1],
+        table.shape()[0],
+        slice(table)?,
+    ))
+}
+
+#[pyfunction]
+fn locate_cells<'py>(
+    py: Python<'py>,
+    values: Vector<'_>,
+    cuts: Vector<'_>,
+) -> PyResult<Labels<'py>> {
+    let (values, cuts) = (slice(&values)?, slice(&cuts)?);
+    let cells = run(py, None, 5 * values.len(), |_| {
+        Ok(histogram::locate(values, cuts))
+    })?;
+    Ok(PyArray1::from_vec(py, cells))
+}
+
+#[pyfunction]
+fn factorise<'py>(
+    py: Python<'py>,
+    records: PyReadonlyArray2<'_, u8>,
+) -> PyResult<(Labels<'py>, Vec<usize>)> {
+    let (bytes, width) = (slice(&records)?, records.shape()[1]);
+    let (codes, firsts) = run(py, None, 0, |_| Ok(histogram::factorise(bytes, width)))?;
+    Ok((PyArray1::from_vec(py, codes), firsts))
+}
+
+#[pyfunction]
+fn sum_columns<'py>(
+    py: Python<'py>,
+    cells: PyReadonlyArray1<'_, i32>,
+    n_cells: usize,
+    columns: Vec<WeightColumn<'_>>,
+    factors: Option<Table<'_>>,
+) -> PyResult<Floats<'py>> {
+    let cells = slice(&cells)?;
+    let borrowed = columns.iter().map(|column| match column {
+        WeightColumn::Double(values) => slice(values).map(Column::Double),
+        WeightColumn::Single(values) => slice(values).map(Column::Single),
+    });
+    let columns: Vec<_> = borrowed.collect::<PyResult<_>>()?;
+    let factors = match &factors {
+        Some(table) => Some((slice(table)?, table.shape()[1])),
+        None => None,
+    };
+    let sums = run(py, None, cells.len() * columns.len(), |control| {
+        histogram::sum_columns(cells, n_cells, &columns, factors, control)
+    })?;
+    Ok(PyArray1::from_vec(py, sums))
+}
+
+#[pyfunction]
+fn most_bins(allowed: Vec<PyReadonlyArray2<'_, bool>>) -> PyResult<usize> {
+    Ok(segments(&allowed)?.most_bins())
+}
+
+#[pyfunction]
+fn balanced_edges(
+    py: Python<'_>,
+    shares: Vector<'_>,
+    allowed: Vec<PyReadonlyArray2<'_, bool>>,
+    n_bins: usize,
+) -> PyResult<Vec<usize>> {
+    let (shares, segments) = (slice(&shares)?, segments(&allowed)?);
+    run(py, None, 0, |_| segments.balanced(shares, n_bins))
+}
+
+#[pyfunction]
+fn best_edges(
+    py: Python<'_>,
+    slopes: Table<'_>,
+    variances: Vector<'_>,
+    prior: Table<'_>,
+    allowed: Vec<PyReadonlyArray2<'_, bool>>,
+    n_bins: usize,
+) -> PyResult<(Vec<usize>, f64, f64)> {
+    let grid = Grid {
+        slopes: transposed(&slopes)?,
+        variances: slice(&variances)?,
+        prior: transposed(&prior)?,
+        segments: segments(&allowed)?,
+    };
+    let cost = grid.variances.len().pow(2) * n_bins;
+    let edges = run(py, None, cost, |control| grid.best_edges(n_bins, control))?;
+    Ok((edges.boundaries, edges.information, edges.ceiling))
+}
+
+#[pyfunction]
+fn score_features<'py>(
+    py: Python<'py>,
+    features: Features,
+    columns: Vec<Vector<'_>>,
+) -> PyResult<Floats<'py>> {
+    let (basis, (columns, n_rows)) = (features.basis()?, slices(&columns)?);
+    let cost = n_rows * basis.n_features();
+    let values = run(py, None, cost, |control| basis.features(&columns, control))?;
+    Ok(PyArray1::from_vec(py, values))
+}
+
+#[pyfunction]
+fn score_forms<'py>(
+    py: Python<'py>,
+    features: Features,
+    logits: Table<'_>,
+    forms: PyReadonlyArray3<'_, f64>,
+    columns: Vec<Vector<'_>>,
+) -> PyResult<Floats<'py>> {
+    let (basis, (columns, n_rows)) = (features.basis()?, slices(&columns)?);
+    let model = Forms::new(&basis, slice(&logits)?, slice(&forms)?)?;
+    let values = run(py, None, n_rows * forms.len(), |control| {
+        model.values(&columns, control)
+    })?;
+    Ok(PyArray1::from_vec(py, values))
+}
+
+#[pyfunction]
+fn largest_form<'py>(
+    py: Python<'py>,
+    features: Features,
+    logits: Table<'_>,
+    forms: PyReadonlyArray3<'_, f64>,
+    columns: Vec<Vector<'_>>,
+) -> PyResult<Labels<'py>> {
+    let (basis, (columns, n_rows)) = (features.basis()?, slices(&columns)?);
+    let model = Forms::new(&basis, slice(&logits)?, slice(&forms)?)?;
+    let labels = run(py, None, n_rows * forms.len(), |control| {
+        model.largest(&columns, control)
+    })?;
+    Ok(PyArray1::from_vec(py, labels))
+}
+
+#[pyfunction]
+fn cross_entropy<'py>(
+    py: Python<'py>,
+    features: Table<'_>,
+    classes: PyReadonlyArray1<'_, i32>,
+    weights: Vector<'_>,
+    logits: Vector<'_>,
+) -> PyResult<(f64, Floats<'py>)> {
+    let n_features = features.shape()[1];
+    let (features, classes) = (slice(&features)?, slice(&classes)?);
+    let (weights, logits) = (slice(&weights)?, slice(&logits)?);
+    let (loss, gradient) = run(py, None, classes.len() * logits.len(), |_| {
+        score_model::cross_entropy(features, classes, weights, logits, n_features)
+    })?;
+    Ok((loss, PyArray1::from_vec(py, gradient)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(locate_cells, module)?)?;
+    module.add_function(wrap_pyfunction!(factorise, module)?)?;
+    module.add_function(wrap_pyfunction!(sum_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(most_bins, module)?)?;
+    module.add_function(wrap_pyfunction!(balanced_edges, module)?)?;
+    module.add_function(wrap_pyfunction!(best_edges, module)?)?;
+    module.add_function(wrap_pyfunction!(score_features, module)?)?;
+    module.add_function(wrap_pyfunction!(score_forms, module)?)?;
+    module.add_function(wrap_pyfunction!(largest_form, module)?)?;
+    module.add_function(wrap_pyfunction!(cross_entropy, module)?)
+}

@@ -1,0 +1,235 @@
+import json
+import subprocess
+
+import hist
+import numpy as np
+import pyhf
+import pytest
+import uproot
+from iminuit import Minuit
+
+from scorebin import ContractError
+from scorebin import analysis as sa
+from scorebin.analysis import plotting
+from scorebin.analysis._rules import Features
+
+from .models import NORMS, SHAPES, XS, model_of, rows
+
+pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
+
+
+def minuit_sigma(spec):
+    """Hesse's error at the Asimov point. ``pyhf.Workspace`` also checks the schema."""
+    pdf = pyhf.Workspace(json.loads(json.dumps(spec))).model()
+    start = pdf.config.suggested_init()
+    start[pdf.config.poi_index] = 1.0
+    data = pdf.expected_data(start)
+    minuit = Minuit(lambda point: -2 * pdf.logpdf(point, data)[0], start)
+    minuit.fixed, minuit.errors = pdf.config.suggested_fixed(), 0.01
+    return minuit.hesse().errors[pdf.config.poi_index]
+
+
+def test_sigma_agrees_with_pyhf_and_minuit(events, model, regions, edges, shared_budget):
+    wide = [sa.Normalization("t", "top", None), sa.Normalization("f", ["fakes", "diboson"], 1.0)]
+    shifted = sa.SampleVariation("shift", up={**events, "bdt": events["bdt"] ** 0.95})
+    other = model_of(events, [*wide, shifted])
+    for binning, source in ((edges, model), (shared_budget, regions), (edges, other)):
+        ours = binning.evaluate(source).sigma
+        assert minuit_sigma(binning.to_pyhf(source)) == pytest.approx(ours, rel=0.02)
+
+
+def test_observed_events_are_counted(events, regions, shared_budget):
+    data = rows(events, slice(500))
+    spec = shared_budget.to_pyhf(regions, observed=data)
+    counts = [count for channel in spec["observations"] for count in channel["data"]]
+    assert counts == list(np.bincount(shared_budget.predict(data), minlength=10))
+
+
+def test_histograms_and_the_root_file(events, regions, shared_budget, tmp_path):
+    top = rows(events, (events["process"] == "top") & (events["region"] == "high"))
+    edges = shared_budget.rules["high"].edges
+    with uproot.open(shared_budget.to_root(tmp_path / "new" / "t.root", regions)) as file:
+        for found in (shared_budget.to_hist(regions), file):
+            for name, values, weights in (
+                ("high/top", "values", top["weight"]),
+                ("high/top", "variances", top["weight"] ** 2),
+                ("high/top_scaleDown", "values", top["scale_down"]),
+            ):
+                expected = np.histogram(top["bdt"], edges, weights=weights)[0]
+                np.testing.assert_allclose(getattr(found[name], values)(), expected)
+            np.testing.assert_allclose(found["high/top"].to_numpy()[1], edges, rtol=1e-15)
+            assert "high/top_tuneUp" not in found
+
+
+@pytest.fixture(scope="module")
+def awkward_names(events):
+    """Every kind of feature and both kinds of cell, under names that are not identifiers."""
+    rng = np.random.default_rng(0)
+    axes = ((0.0, 1.0, 1e-3, -1.0, 2.0), (-2.0, 3.0, None, -0.5, 1.5))
+    features = Features(axes, ((0, 1), (1, 1)), ((1, -0.3),))
+    columns, channels = ("class", 'p_T "*/\n$'), ['a/b;"\\', "é??/", "%n"]
+    logits, forms = rng.normal(size=(3, 6)), rng.normal(size=(5, 3, 6))
+    fixed = {
+        channels[0]: sa.ScoreRule(columns, features, logits, forms, [], [0, 1, 2, 1, 0]),
+        channels[1]: sa.ScoreRule(columns, features, logits, forms[:1], [-0.2, 0.1], [1, 2, 0]),
+    }
+    region = np.array(channels)[np.arange(24_000) // 4 % 3]
+    table = {**events, columns[0]: events["bdt"], columns[1]: events["x1"], "region": region}
+    model = model_of(table, channel="region")
+    return table, model, sa.optimize_binning(model, "class", 4, fixed=fixed)
+
+
+def test_the_cpp_function_equals_predict(events, edges, score_rule, awkward_names, tmp_path):
+    table, _, mixed = awkward_names
+    cases = {"edges": edges, "scores": score_rule, "mixed": mixed}
+    few = rows(table, slice(3_000))
+    few["bdt"] = np.r_[edges.edges, few["bdt"][9:]]
+    columns = ["bdt", *XS, *mixed.columns]
+    (tmp_path / "main.cpp").write_text(
+        "".join(binning.to_cpp(name) for name, binning in cases.items())
+        + """#include <iostream>
+        #include <string>
+        int main() {
+            std::string channel; double a, b, c, d, e, f;
+            while (std::cin >> channel >> a >> b >> c >> d >> e >> f)
+                std::cout << edges(a) << ' ' << scores(b, c, d) << ' '
+                          << mixed(channel.c_str(), e, f) << ' ';
+            return edges(NAN) != -1 || mixed("unknown", 0, 0) != -1;
+        }"""
+    )
+    flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+    subprocess.run(["c++", *flags, "main.cpp", "-o", "main"], cwd=tmp_path, check=True)
+    lines = zip(*(few[name].tolist() for name in ["region", *columns]), strict=True)
+    text = "\n".join(" ".join(map(str, line)) for line in lines)
+    run = subprocess.run([tmp_path / "main"], input=text.encode(), capture_output=True, check=True)
+    expected = np.column_stack([binning.predict(few) for binning in cases.values()])
+    assert len(np.unique(expected[:, 2])) >= 9
+    np.testing.assert_array_equal(np.array(run.stdout.split(), int).reshape(-1, 3), expected)
+
+
+def test_names_stay_text_in_root_files_and_plots(awkward_names, tmp_path):
+    _, model, binning = awkward_names
+    with uproot.open(binning.to_root(tmp_path / "t.root", model)) as file:
+        assert len(file.keys(recursive=False)) == 3
+    plotting.plot_bin_map(binning, model, *binning.columns).savefig(tmp_path / "map.png")
+
+
+def test_a_saved_binning_comes_back_bit_for_bit(awkward_names, edges, score_rule, model, tmp_path):
+    table, _, mixed = awkward_names
+    for binning in (edges, score_rule, mixed, sa.from_edges(model, "x0", [-np.inf, 0, np.inf])):
+        loaded = sa.Binning.load(binning.save(tmp_path / "rule"))
+        assert loaded.to_json() == binning.to_json()
+        resaved = json.dumps(json.loads(binning.to_json()), sort_keys=True)
+        for found in (loaded, sa.Binning.from_json(resaved)):
+            np.testing.assert_array_equal(found.predict(table), binning.predict(table))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda saved: saved.pop("rules"), "lacks the part 'rules'"),
+        (lambda saved: saved.update(format_version=2), "format_version"),
+        (lambda saved: saved["rules"][0].update(cuts=[2, 1]), "increasing"),
+        (lambda saved: saved["rules"][0]["logits"].pop(), "do not agree"),
+        (lambda saved: saved["rules"][0]["forms"][0][0].__setitem__(0, np.nan), "NaN"),
+        (lambda saved: saved["rules"][0]["bins"].pop(), "length"),
+        (lambda saved: saved["rules"][0]["features"].update(products=[[0, 9]]), "axis"),
+    ],
+)
+def test_a_damaged_file_is_refused(score_rule, spoil, cause):
+    saved = json.loads(score_rule.to_json())
+    spoil(saved)
+    with pytest.raises(ContractError, match=cause):
+        sa.Binning.from_json(json.dumps(saved))
+    with pytest.raises(ContractError, match="truncated"):
+        sa.Binning.from_json(score_rule.to_json()[:-9])
+
+
+def test_rebinning_histograms_equals_binning_their_events(events, model):
+    def filled(weight, names):
+        found = {n: hist.new.Regular(50, 0, 1).Weight() for n in names}
+        for name, histogram in found.items():
+            own = rows(events, events["process"] == name)
+            histogram.fill(own["bdt"], weight=own[weight])
+        return found
+
+    shapes = [
+        sa.SampleVariation("scale", filled("scale_up", ["top"]), filled("scale_down", ["top"])),
+        sa.SampleVariation("tune", filled("tune_up", ["diboson"])),
+    ]
+    nominal = filled("weight", model.processes)
+    found = sa.rebin(nominal, 6, signal="signal", systematics=[*NORMS, *shapes])
+    assert found.held_out
+    assert found.method == "optimised edges"
+    same = sa.from_edges(model, "bdt", found.edges)
+    assert found.training_sigma == pytest.approx(same.sigma, rel=1e-9)
+    assert found.sigma_error == pytest.approx(same.sigma_error, rel=0.6)
+    assert minuit_sigma(found.to_pyhf()) == pytest.approx(same.sigma, rel=0.02)
+
+
+def test_overflow_is_kept_and_unknown_variances_are_refused():
+    signal = hist.new.Regular(2, 0, 1, underflow=False).Double().fill([0.7, 5.0])
+    background = np.histogram([0.1] * 30 + [0.9] * 20, 2, (0, 1))
+    result = sa.rebin({"s": signal, "b": background}, 2, signal="s").evaluate()
+    np.testing.assert_allclose(result.yields, [[30, 0], [20, 2]])
+    with pytest.raises(ContractError, match="squared weights"):
+        sa.rebin({"s": signal, "b": (background[0] / 3, background[1])}, 2, signal="s")
+    with pytest.raises(ContractError, match="other edges"):
+        sa.rebin({"s": signal, "b": (background[0], [0, 0.4, 1])}, 2, signal="s")
+
+
+def test_rebinning_a_workspace_keeps_its_modifiers_and_data(events):
+    model = model_of(
+        events, [sa.Normalization("k", "top", None), *NORMS[1:], *SHAPES], channel="region"
+    )
+    fine = sa.quantiles(model, "bdt", 30, of="signal", fixed={"control": [0, 0.2, 1]})
+    spec = fine.to_pyhf(model)
+    for channel in spec["channels"]:
+        for sample in channel["samples"]:
+            sample["modifiers"].append({"name": "lumi", "type": "lumi", "data": None})
+    lumi = {"name": "lumi", "inits": [1], "auxdata": [1], "sigmas": [0.1], "bounds": [[0, 2]]}
+    per_bin = {"name": "staterror_low", "inits": [1.0] * 30}
+    settings = spec["measurements"][0]["config"]["parameters"]
+    settings += [lumi, per_bin]
+    before = json.dumps(spec)
+
+    found = sa.rebin(pyhf.Workspace(spec), 7, fixed=["control"])
+    merged = found.to_pyhf()
+    assert json.dumps(spec) == before
+    assert sum(len(channel["data"]) for channel in merged["observations"]) == 9
+    for old, new in zip(spec["observations"], merged["observations"], strict=True):
+        assert sum(new["data"]) == pytest.approx(sum(old["data"]))
+    assert pyhf.Workspace(merged).modifiers == pyhf.Workspace(spec).modifiers
+    assert minuit_sigma(merged) == pytest.approx(found.training_sigma, rel=2e-3)
+
+    settings.append({"name": "k", "inits": [1.5]})
+    scaled = found.evaluate(spec).yields
+    np.testing.assert_allclose(scaled, found.evaluate().yields * [1, 1, 1, 1.5])
+
+    free_shape = {"name": "free", "type": "shapefactor", "data": None}
+    spec["channels"][0]["samples"][0]["modifiers"].append(free_shape)
+    with pytest.raises(ContractError, match="shapefactor 'free'"):
+        sa.rebin(spec, 7)
+
+
+def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, shared_budget):
+    result = shared_budget.evaluate(regions)
+    *stack, band, signal = plotting.plot_templates(shared_budget, regions).axes[0].patches
+    np.testing.assert_allclose(stack[-1].get_data().values, result.background)
+    np.testing.assert_allclose(signal.get_data().values, result.signal)
+    assert (band.get_data().values > 1.05 * result.background).all()
+
+    ax = plotting.plot_impacts(edges, model, limit=3).axes[0]
+    impacts = list(edges.evaluate(model).impacts.values())
+    assert [bar.get_width() for bar in ax.patches[:3]] == impacts[:3]
+
+    mu, deviance = plotting.plot_profile_scan(edges, model).axes[0].lines[0].get_data()
+    crossing = np.interp(1, deviance[mu > 1], mu[mu > 1])
+    assert crossing - 1 == pytest.approx(edges.training_sigma, rel=0.02)
+
+    scan = sa.scan_bins(model, "bdt", [2, 4])
+    np.testing.assert_array_equal(
+        plotting.plot_bin_scan(scan).axes[0].lines[0].get_ydata(), scan.sigma
+    )
+    dots = plotting.plot_bin_map(score_rule, model, "x0", "x1").axes[0].collections[0]
+    assert set(dots.get_array()) == set(range(8))
