@@ -49,6 +49,26 @@ impl Criterion {
         Self { prior, ..*self }
     }
 
+    /// The same with a prior that holds the nuisance tilt near `tilt`, and costs nothing there.
+    pub fn anchored(&self, tilt: &Matrix, strength: f64) -> Self {
+        let mut root = Matrix::identity(self.rank(), self.n_nuisance);
+        root.rows_mut(self.n_nuisance, tilt.ncols())
+            .tr_copy_from(tilt);
+        Self {
+            prior: &self.prior + outer_square(&root) * strength,
+            ..*self
+        }
+    }
+
+    /// The same with `share` of the rows' unbinned nuisance information taken off, so that the bins
+    /// must keep more than that.
+    pub fn with_floor(&self, share: f64) -> Self {
+        let (size, mut prior) = (self.n_nuisance, self.prior.clone());
+        let mut block = prior.view_mut((0, 0), (size, size));
+        block += (&block - Matrix::identity(size, size)) * share;
+        Self { prior, ..*self }
+    }
+
     /// How much the log of direction `index`'s pivot counts.
     pub fn emphasis(&self, index: usize) -> f64 {
         if index < self.n_nuisance {

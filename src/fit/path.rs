@@ -14,6 +14,7 @@ use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
 use crate::solver::search::{Search, knob};
 use crate::solver::strategy::{RIDGE, k_means_in_blend};
+use crate::sums::Sums;
 use crate::tilt::TiltSearch;
 
 /// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
@@ -25,8 +26,25 @@ pub struct Candidate {
     pub rule: Rule,
 }
 
-fn blended(problem: &Problem, blend: f64) -> Criterion {
-    problem.criterion.with_blend(blend).with_ridge(RIDGE)
+/// Binned information below some multiple of its sampling noise cannot be relied on, so every
+/// blend but plain D must keep the nuisances above that floor, or above half of what `known` keeps.
+fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
+    let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
+    let table = &problem.table;
+    let noise = problem.n_bins as f64
+        * (0..table.len())
+            .map(|row| table.weight(row).powi(2))
+            .sum::<f64>();
+    let floors =
+        std::iter::successors(Some(knob("FLOOR", 20.0) * noise), |floor| Some(floor * 0.8));
+    let is_met = |floor: &f64| {
+        criterion
+            .with_floor(knob("SLACK", 1.5) * floor)
+            .factor(known)
+            .is_regular()
+    };
+    let floor = floors.take(if blend < 1.0 { 50 } else { 0 }).find(is_met);
+    criterion.with_floor(floor.unwrap_or(0.0))
 }
 
 /// A rule does not need the last few moves that stability does.
@@ -48,22 +66,30 @@ pub fn candidates(problem: &Problem, search: Search, control: &Control) -> Resul
     problem.require_enough_bins()?;
     let Problem { table, n_bins, .. } = problem;
     let follow_path = || {
-        let fresh = parallel::try_map(BLENDS, |blend| {
-            let criterion = blended(problem, blend);
-            let start =
-                k_means_in_blend(table, &criterion, *n_bins, search, control)?.swap_remove(0);
-            improve(problem, &criterion, start, control)
-        })?;
+        let seed = |blend| {
+            let criterion = problem.criterion.with_blend(blend);
+            Ok(k_means_in_blend(table, &criterion, *n_bins, search, control)?.swap_remove(0))
+        };
+        let seeds = parallel::try_map(BLENDS, seed)?;
+        let plain = seeds[0].sums.clone();
         let mut candidates = Vec::new();
         let mut previous = None;
-        for (blend, mut best) in BLENDS.into_iter().zip(fresh) {
-            let criterion = blended(problem, blend);
-            if let Some(start) = previous {
-                let continued = improve(problem, &criterion, start, control)?;
-                if continued.value > best.value {
-                    best = continued;
+        for (blend, fresh) in BLENDS.into_iter().zip(seeds) {
+            let criterion = blended(problem, blend, &plain);
+            let starts = previous.into_iter().chain([fresh]);
+            let outcomes =
+                parallel::try_map(starts, |start| improve(problem, &criterion, start, control))?;
+            let better = |held: Outcome, rival: Outcome| {
+                if rival.value > held.value {
+                    rival
+                } else {
+                    held
                 }
-            }
+            };
+            let best = outcomes
+                .into_iter()
+                .reduce(better)
+                .expect("there is a fresh start");
             candidates.push(Candidate {
                 blend,
                 rule: best.rule(&criterion),
@@ -90,8 +116,8 @@ pub fn refit(problem: &Problem, candidate: &Candidate, control: &Control) -> Res
     if candidate.blend == 0.0 {
         return threshold_rule(problem, control);
     }
-    let criterion = blended(problem, candidate.blend);
     let start = Partition::by_rule(&problem.table, &candidate.rule);
+    let criterion = blended(problem, candidate.blend, &start.sums);
     Ok(improve(problem, &criterion, start, control)?.rule(&criterion))
 }
 

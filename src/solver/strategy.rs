@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use super::exchange::{Exchange, Outcome};
+use super::exchange::{Anchored, Exchange, Outcome};
 use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
 use super::search::{Candidate, Search, knob, stream};
@@ -85,7 +85,7 @@ impl Strategy {
             let mut starts =
                 Vec::from_iter(given.map(|labels| Partition::new(table, labels.clone(), *n_bins)));
             if let Some(ceiling) = &ceiling {
-                starts.extend(certified_starts(ceiling));
+                starts.extend(certified_starts(table, criterion, ceiling, control)?);
             } else if starts.is_empty() {
                 starts = self.starts(problem, search, control)?;
             }
@@ -245,15 +245,28 @@ impl Strategy {
     }
 }
 
-fn certified_starts(ceiling: &Ceiling) -> Vec<Partition> {
-    let others = ceiling
-        .tightest
-        .iter()
-        .filter(|other| other.direction != ceiling.best.direction);
-    others
-        .chain([&ceiling.best])
-        .map(|intervals| intervals.partition.clone())
-        .collect()
+/// The partitions behind the ceiling, eased into the criterion.
+fn certified_starts(
+    table: &Table,
+    criterion: &Criterion,
+    ceiling: &Ceiling,
+    control: &Control,
+) -> Result<Vec<Partition>> {
+    let [tightest] = ceiling.tightest.as_slice() else {
+        return Ok(vec![ceiling.best.partition.clone()]);
+    };
+    let tilt = -tightest.direction.view((0, 0), (criterion.n_nuisance, 1));
+    let anchored = Anchored {
+        criterion,
+        tilt,
+        goal: ceiling.value - knob("GOAL", 5e-7),
+        n_batches: knob("ABATCH", 8.0) as usize,
+    };
+    Ok(vec![anchored.ease(
+        table,
+        ceiling.best.partition.clone(),
+        control,
+    )?])
 }
 
 /// The best two k-means partitions in the criterion's unbinned metric.

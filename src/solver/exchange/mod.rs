@@ -2,10 +2,12 @@
 //!
 //! Between scans the work happens on a dense copy of the rows nearest to a boundary.
 
+mod anchored;
 mod engine;
 mod gain;
 mod screen;
 
+pub use self::anchored::Anchored;
 use self::engine::Engine;
 pub use self::engine::{Move, Wanted};
 use super::band::Band;
@@ -147,17 +149,36 @@ impl Exchange {
                 band.partition = stepped;
             }
         }
-        for _ in 0..knob("SWEEPS", 30.0) as usize {
-            let Some(engine) = Engine::new(criterion, &band.partition.sums, self.tolerance) else {
-                break;
-            };
-            if engine.sweep(&band.table, &mut band.partition, control)? == 0 {
-                break;
-            }
-        }
+        sweep_until_settled(
+            &band.table,
+            criterion,
+            &mut band.partition,
+            self.tolerance,
+            knob("SWEEPS", 30.0) as usize,
+            control,
+        )?;
         if criterion.factor(&band.partition.sums).is_regular() {
             band.write_back(partition);
         }
         Ok(())
     }
+}
+
+fn sweep_until_settled(
+    table: &Table,
+    criterion: &Criterion,
+    partition: &mut Partition,
+    tolerance: f64,
+    max_sweeps: usize,
+    control: &Control,
+) -> Result<()> {
+    for _ in 0..max_sweeps {
+        let Some(engine) = Engine::new(criterion, &partition.sums, tolerance) else {
+            break;
+        };
+        if engine.sweep(table, partition, control)? == 0 {
+            break;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,62 @@
+//! The working set: a dense copy of the rows nearest to a boundary between bins.
+
+use super::partition::Partition;
+use crate::table::Table;
+
+pub struct Band {
+    rows: Vec<u32>,
+    pub table: Table,
+    /// The labels of the band's rows, with the sums of the whole table.
+    pub partition: Partition,
+}
+
+impl Band {
+    /// Takes every row with a negative gap, and at least `share` of the rows in order of their gaps.
+    pub fn new(table: &Table, whole: &Partition, gaps: &[f32], share: f64) -> Self {
+        const FEWEST_ROWS_PER_BIN: f64 = 32.0;
+        let share = share + FEWEST_ROWS_PER_BIN * whole.sums.n_bins() as f64 / gaps.len() as f64;
+        let rows = smallest(gaps, share.min(1.0));
+        let labels = rows.iter().map(|&row| whole.labels[row as usize]).collect();
+        let partition = Partition {
+            labels,
+            sums: whole.sums.clone(),
+            moves: whole.moves,
+        };
+        Self {
+            table: table.gather(&rows),
+            rows,
+            partition,
+        }
+    }
+
+    pub fn write_back(self, whole: &mut Partition) {
+        for (&row, label) in self.rows.iter().zip(self.partition.labels) {
+            whole.labels[row as usize] = label;
+        }
+        (whole.sums, whole.moves) = (self.partition.sums, self.partition.moves);
+    }
+}
+
+fn smallest(gaps: &[f32], share: f64) -> Vec<u32> {
+    let mut probes: Vec<f32> = gaps
+        .iter()
+        .step_by(gaps.len() / 1024 + 1)
+        .copied()
+        .collect();
+    let rank = ((probes.len() - 1) as f64 * share) as usize;
+    let limit = probes
+        .select_nth_unstable_by(rank, f32::total_cmp)
+        .1
+        .max(0.0);
+    let mut rows = Vec::with_capacity((1.25 * share * gaps.len() as f64) as usize);
+    for (chunk, gaps) in gaps.chunks(256).enumerate() {
+        // Writing every row and advancing past the chosen ones avoids an unpredictable branch.
+        let (mut chosen, mut count) = ([0; 256], 0);
+        for (at, &gap) in gaps.iter().enumerate() {
+            chosen[count % 256] = (chunk * 256 + at) as u32;
+            count += usize::from(gap <= limit);
+        }
+        rows.extend_from_slice(&chosen[..count]);
+    }
+    rows
+}
