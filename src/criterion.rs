@@ -7,6 +7,8 @@ use crate::table::Table;
 
 /// A direction that keeps less than this share of its information counts as lost.
 const LOST: f64 = 1e-14;
+/// A ridge that keeps a search defined while its labelling is singular.
+pub const RIDGE: f64 = 1e-10;
 
 /// `logdet I - (1 - blend) logdet I_nn`: plain D at a blend of one, profiled D at zero.
 ///
@@ -155,13 +157,16 @@ impl Trace {
             unbinned: table.weight_and_square().1,
         }
     }
+
+    pub fn squared_error(&self, sums: &Sums) -> f64 {
+        (self.unbinned - sums.root().norm_squared()).max(0.0)
+    }
 }
 
 impl Objective for Trace {
-    /// Minus the squared error.
     fn value_and_metric(&self, sums: &Sums) -> (f64, Matrix) {
         (
-            sums.root().norm_squared() - self.unbinned,
+            -self.squared_error(sums),
             Matrix::identity(sums.rank(), sums.rank()),
         )
     }

@@ -122,7 +122,7 @@ impl Rule {
             .chunks(self.work())
             .zip(labels.chunks_mut(table.chunk_rows(self.work())));
         parallel::map(chunks, |(tiles, labels)| {
-            assign_tiles(self, table, tiles.start, labels)
+            assign_tiles(self, table, tiles.start, labels);
         });
         labels
     }

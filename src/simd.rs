@@ -150,6 +150,22 @@ impl<S: Simd> Pack<S> {
         simd.reduce_sum_f64s(simd.add_f64s(simd.add_f64s(a, b), simd.add_f64s(c, d)))
     }
 
+    /// `exp(x)` for `x <= 0`, to an absolute 1e-13, as the 64th power of a Taylor polynomial.
+    /// The floor at `exp(-40)` keeps every share positive.
+    #[inline(always)]
+    pub fn exp_of_negative(self) -> Self {
+        let simd = self.simd;
+        let small = self.max(Self::splat(simd, -40.0)) * Self::splat(simd, 1.0 / 64.0);
+        let mut power = Self::splat(simd, 1.0 / 5040.0);
+        for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+            power = power.mul_add(small, Self::splat(simd, 1.0 / factorial));
+        }
+        for _ in 0..6 {
+            power = power * power;
+        }
+        power
+    }
+
     /// `start` plus each row's dot product with `coefficients`.
     #[inline(always)]
     pub fn dot(simd: S, tile: &[Lane], pack: usize, coefficients: &[f64], start: f64) -> Self {

@@ -1,5 +1,6 @@
 //! Whitened rows with positive weights, tiled for the solvers' scans.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::linalg::{Matrix, Vector};
@@ -166,6 +167,13 @@ impl Table {
             }
         });
         table
+    }
+
+    /// [`projected`](Self::projected), if there is a matrix.
+    pub fn viewed(&self, matrix: Option<&Matrix>) -> Cow<'_, Self> {
+        matrix.map_or(Cow::Borrowed(self), |matrix| {
+            Cow::Owned(self.projected(matrix))
+        })
     }
 
     /// The same rows in the coordinates `z * matrix`.

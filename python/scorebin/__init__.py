@@ -3,6 +3,7 @@
 from scorebin import certify, information, ratios, results
 from scorebin._core import __version__
 from scorebin.bound import efficient_score_bound
+from scorebin.budget import scan_bin_budget
 from scorebin.components import LinearComponentScore, scores_from_components
 from scorebin.config import (
     DExchangeConfig,
@@ -65,5 +66,6 @@ __all__ = [
     "ratios",
     "results",
     "retention_uncertainty",
+    "scan_bin_budget",
     "scores_from_components",
 ]

@@ -83,6 +83,22 @@ class Binned:
         return interest - basis @ (basis.T @ interest)
 
     @cached_property
+    def nuisance_whitening(self) -> Floats:
+        """Takes scores to coordinates in which the binned nuisance information is the identity."""
+        size = self.frame.n_nuisance
+        inverse = np.linalg.pinv(self.nuisance_basis.T @ self.root[:, :size], rtol=0)
+        return self.frame.matrix[:, :size] @ inverse.astype(np.float64)
+
+    @cached_property
+    def metric_root(self) -> Floats:
+        """``A`` such that ``A @ A.T`` is the objective's gradient, if that is finite."""
+        size = self.frame.n_nuisance
+        regression = self.nuisance_whitening @ (self.nuisance_basis.T @ self.root[:, size:])
+        _, sizes, axes = np.linalg.svd(self.profiled_root, full_matrices=False)
+        root: Floats = (self.frame.matrix[:, size:] - regression) @ (axes.T / sizes)
+        return root
+
+    @cached_property
     def log_retention(self) -> float:
         """The log determinant of what the criterion is about, relative to the unbinned one."""
         return log_determinant(spectrum(self.profiled_root))

@@ -7,6 +7,7 @@ import numpy as np
 
 from scorebin import _core
 from scorebin._task import Task
+from scorebin._types import Floats
 from scorebin.bound import refuse_more_rows
 from scorebin.config import (
     ExecutionConfig,
@@ -49,12 +50,35 @@ def _exchange(task: Task, config: PartitionConfig, execution: ExecutionConfig) -
     return Fit(rule, trace_of(task, history, "logdet_retained"))
 
 
+class _View:
+    """The coordinates in which a solver takes distances: the frame's, or unwhitened ones."""
+
+    def __init__(self, task: Task, whiten: bool) -> None:
+        self.matrix: Floats | None = None
+        self.unit: float = task.frame.total_weight**-0.5
+        """One unit of distance in the rule's coordinates."""
+        if not whiten:
+            axes = PrincipalAxes(task.frame)
+            self.unit = axes.sizes.max()
+            self.matrix = axes.from_frame(whiten) / self.unit
+
+    def in_frame(self, history: "_core.History") -> "_core.History":
+        if self.matrix is None:
+            return history
+        back = (self.matrix / (self.matrix**2).sum(axis=0)).T
+        return {**history, "centres": [centres @ back for centres in history["centres"]]}
+
+
 def _k_means(task: Task, config: KMeansConfig, execution: ExecutionConfig) -> Fit:
-    if not config.whiten:
-        raise ContractError("NormalizedTrace is defined on whitened scores: leave whiten=True")
-    history = _core.fit_k_means(task, config)
-    rule = rule_from_frame(task, history["centres"][-1], None, execution)
-    return Fit(rule, trace_of(task, history, "whitened_sse", every=config.record_every))
+    view = _View(task, config.whiten)
+    history = view.in_frame(_core.fit_k_means(task, view.matrix, config))
+    rule = rule_from_frame(task, history["centres"][-1], None, execution, config.whiten)
+    trace = trace_of(task, history, "whitened_sse", config.record_every, config.whiten)
+    return Fit(rule, _with_error_in(view, task, trace))
+
+
+def _with_error_in(view: _View, task: Task, trace: OptimizationTrace) -> OptimizationTrace:
+    return replace(trace, objective=trace.objective * (view.unit**2 * task.frame.total_weight))
 
 
 def _intervals(task: Task, config: ScalarDPConfig, execution: ExecutionConfig) -> Fit:
@@ -66,30 +90,27 @@ def _intervals(task: Task, config: ScalarDPConfig, execution: ExecutionConfig) -
     refuse_more_rows(task, config)
     history = _core.fit_intervals(task)
     rule = rule_from_frame(task, history["centres"][-1], None, execution, config.whiten)
-    return Fit(rule, trace_of(task, history, "whitened_sse", whiten=config.whiten))
+    trace = trace_of(task, history, "whitened_sse", whiten=config.whiten)
+    return Fit(rule, _with_error_in(_View(task, config.whiten), task, trace))
 
 
 def _soft_voronoi(task: Task, config: SoftVoronoiConfig, execution: ExecutionConfig) -> Fit:
-    frame, axes = task.frame, PrincipalAxes(task.frame)
+    frame, view = task.frame, _View(task, config.whiten)
     seeding = KMeansConfig(
         seed=config.seed,
         solver_restarts=config.initializer_restarts,
         max_iter=config.kmeans_max_iter,
         tolerance=config.kmeans_tolerance,
     )
-    sizes = np.ones(frame.rank) if config.whiten else axes.sizes / axes.sizes.max()
-    fitted = _core.fit_soft(task, None if config.whiten else axes.rotation * sizes, seeding, config)
-    history = fitted["history"]
-    if not config.whiten:
-        history["centres"] = [centres / sizes @ axes.rotation.T for centres in history["centres"]]
+    fitted = _core.fit_soft(task, view.matrix, seeding, config)
+    history = view.in_frame(fitted["history"])
     rule = rule_from_frame(task, history["centres"][-1], None, execution, config.whiten)
     label: ObjectiveLabel = "profiled_logdet" if frame.interest else "logdet_retained"
-    unit = frame.total_weight**-0.5 if config.whiten else axes.sizes.max()
     trace = replace(
         trace_of(task, history, label, whiten=config.whiten),
         steps=np.array(fitted["steps"]),
         soft_retention=np.exp(np.divide(history["values"], frame.n_counted)),
-        temperatures=np.multiply(fitted["temperatures"], unit),
+        temperatures=np.multiply(fitted["temperatures"], view.unit),
         gradient_norms=np.array(fitted["gradient_norms"]),
     )
     return Fit(rule, trace)

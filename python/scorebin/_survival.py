@@ -7,25 +7,24 @@ from scorebin._task import Task
 from scorebin._types import Labels
 
 _N_GROUPS = 64
-_N_DRAWS = 64
 
 
 def expected_retention(task: Task, binned: Binned, labels: Labels) -> float:
-    """Return the mean retention when each bin's mean score is shaken by its sampling error.
+    """Estimate the retention of such bins on a new sample of the same size.
 
-    Two samples differ by twice the variance of one, which is what the shaking applies. The errors
-    come from the scatter among random groups of a bin's rows.
+    The fitted tilt balances the bins against the nuisances. On new rows the balance is off by
+    sampling noise, which costs its square over the nuisance information that the bins keep. The
+    noise is read from the scatter among random groups of rows, and counts twice: once a sample.
     """
-    random = np.random.default_rng(0)
-    n_bins, width = binned.means.shape
-    groups = labels * _N_GROUPS + random.integers(_N_GROUPS, size=len(labels), dtype=np.int32)
-    parts = task._replace(n_bins=n_bins * _N_GROUPS).binned(groups).moments
-    parts = parts.reshape(n_bins, _N_GROUPS, -1)
-    residuals = parts[:, :, :width] - parts[:, :, width, None] * binned.means[:, None]
-    retentions = []
-    for _ in range(_N_DRAWS):
-        moments = binned.moments.copy()
-        shakes = random.normal(scale=np.sqrt(2), size=(n_bins, 1, _N_GROUPS))
-        moments[:, :width] += (shakes @ residuals)[:, 0]
-        retentions.append(Binned(binned.frame, binned.counts, moments).retention)
-    return min(float(np.mean(retentions)), binned.retention)
+    frame, n_bins = binned.frame, task.n_bins
+    if binned.retention == 0:
+        return 0.0
+    groups = np.random.default_rng(0).integers(_N_GROUPS, size=len(labels), dtype=np.int32)
+    parts = task._replace(n_bins=n_bins * _N_GROUPS).binned(groups * n_bins + labels).moments
+    parts = parts.reshape(_N_GROUPS, n_bins, -1)
+    noise = parts[:, :, :-2] - parts[:, :, -2:-1] * binned.means
+    nuisances, tilted = binned.nuisance_whitening, binned.metric_root
+    imbalances = (noise @ nuisances).swapaxes(1, 2) @ (binned.means @ tilted)
+    imbalances += (binned.means @ nuisances).T @ (noise @ tilted)
+    loss = float((imbalances**2).sum()) / frame.n_counted
+    return binned.retention / (1 + 2 * loss)

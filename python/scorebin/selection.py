@@ -1,7 +1,6 @@
 """The default profiled fit: candidate rules, judged on rows that did not fit them."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,20 @@ from scorebin import _core
 from scorebin._frame import Frame
 from scorebin._input import Table
 from scorebin._solvers import Fit, trace_of
+from scorebin._survival import expected_retention
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin.config import ExecutionConfig
 from scorebin.errors import ContractError, RefusalError
+from scorebin.partition import Plan
 from scorebin.quantizer import rule_from_frame
 from scorebin.results.fit import HeldOutRetention
 from scorebin.sources import borrow_sample
+from scorebin.uncertainty import standard_error
 
 _SEED = 0
+# Retentions that agree to this many digits are a tie, which the more cautious rule wins.
+_TIE_DIGITS = 5
 _LARGEST_HALF = 50_000
 # Small tables are halved up to this many times, until so many rows have been held out.
 _MOST_SPLITS = 4
@@ -46,55 +50,84 @@ class _Candidate(NamedTuple):
         return _Candidate(task.frame, self.blend, *rule)
 
 
+class _Trial:
+    """The candidates of some training tasks, each judged on its task's held-out rows."""
+
+    def __init__(
+        self, folds: Iterable[tuple[Task, Task]], fit: Callable[[Task], list[_Candidate]]
+    ) -> None:
+        self.folds = [(fit(train), check) for train, check in folds]
+        self.retentions = np.array(
+            [
+                [check.binned(candidate.labels(check)).retention for candidate in field]
+                for field, check in self.folds
+            ]
+        )
+        self.means = self.retentions.mean(axis=0)
+
+    def best_of(self, index: int) -> _Candidate:
+        """Return a blend's rule from the fold where it did best."""
+        return self.folds[self.retentions[:, index].argmax()][0][index]
+
+    def held_out(self, index: int) -> HeldOutRetention:
+        errors = [
+            measure_held_out(check, field[index].labels(check)).standard_error
+            for field, check in self.folds
+        ]
+        # The two halves of one split are independent, but further splits reuse the same rows.
+        error = np.sqrt(np.mean(np.square(errors)) / min(len(errors), 2))
+        scatter = self.retentions[:, index].std() / np.sqrt(max(len(errors) - 1, 1))
+        blends = [candidate.blend for candidate in self.folds[0][0]]
+        return HeldOutRetention(
+            retention=float(self.means[index]),
+            standard_error=float(np.maximum(error, scatter)),
+            method="validation" if len(errors) == 1 else "cross_validation",
+            candidates=dict(zip(blends, self.means.tolist(), strict=True)),
+            blend=blends[index],
+        )
+
+
 def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionConfig) -> Fit:
     """Choose on ``check``; or without it choose by cross-validation, and refit on all rows."""
-    if check is not None:
-        chosen, held_out = _choose([(task, check)])
-    else:
-        try:
-            chosen, held_out = _choose(list(_halves(task)))
-        except (ContractError, RefusalError):
-            # Half of the rows cannot fill the bins. Plain D is the candidate that overfits least.
-            return _fit_of(task, _candidates(task)[0], None, execution)
-        chosen, held_out = chosen.refitted(task), replace(held_out, method="cross_validation")
-    return _fit_of(task, chosen, held_out, execution)
+    try:
+        trial = _Trial(_halves(task) if check is None else [(task, check)], _candidates)
+    except (ContractError, RefusalError):
+        # Half of the rows cannot fill the bins. Plain D is the candidate that overfits least.
+        return _fit_of(task, _candidates(task)[0], None, execution)
+
+    # Held-out rows can be kind to a fragile rule by luck, and a refit can land on one. So a rule is
+    # worth the lesser of its held-out retention and what its own rows say will survive.
+    worths: list[tuple[float, int, _Candidate]] = []
+    for index in np.argsort(-trial.means.round(_TIE_DIGITS), kind="stable").tolist():
+        if any(worth >= trial.means[index] - 10**-_TIE_DIGITS for worth, _, _ in worths):
+            break
+        rule = trial.best_of(index) if check is not None else trial.best_of(index).refitted(task)
+        labels = rule.labels(task)
+        binned = task.binned(labels)
+        survives = 0 if len(binned.unphysical_bins) else expected_retention(task, binned, labels)
+        # The held-out rows' own luck moves every candidate's retention alike.
+        luck = max(0.0, trial.means[index] - binned.retention)
+        worths.append((min(trial.means[index], survives + luck), index, rule))
+    _, index, rule = max(worths, key=lambda entry: entry[0])
+    return _fit_of(task, rule, trial.held_out(index), execution)
+
+
+def cross_validate_plain(task: Task) -> HeldOutRetention | None:
+    """Return the held-out retention of the default plain-D rule, if half of the rows can fit it."""
+
+    def fit(half: Task) -> list[_Candidate]:
+        solved = _core.optimize(half, Plan.of(None), None)
+        return [_Candidate(half.frame, 1.0, solved["history"]["centres"][-1], solved["metric"])]
+
+    try:
+        return _Trial(_halves(task), fit).held_out(0)
+    except (ContractError, RefusalError):
+        return None
 
 
 def _candidates(task: Task) -> list[_Candidate]:
     rules = _core.candidate_rules(task, _SEED)
     return [_Candidate(task.frame, blend, *rule) for blend, rule in rules]
-
-
-def _choose(folds: list[tuple[Task, Task]]) -> tuple[_Candidate, HeldOutRetention]:
-    """Return the blend with the best mean retention, from the fold where it did best."""
-    fields = [_candidates(train) for train, _ in folds]
-    retentions = np.array(
-        [
-            [_judged(candidate, check) for candidate in field]
-            for field, (_, check) in zip(fields, folds, strict=True)
-        ]
-    )
-    means = retentions.mean(axis=0)
-    best = int(means.argmax())
-    errors = [
-        measure_held_out(check, field[best].labels(check)).standard_error
-        for field, (_, check) in zip(fields, folds, strict=True)
-    ]
-    # The two halves of one split are independent, but further splits reuse the same rows.
-    error = np.sqrt(np.mean(np.square(errors)) / min(len(folds), 2))
-    scatter = retentions[:, best].std() / np.sqrt(max(len(folds) - 1, 1))
-    held_out = HeldOutRetention(
-        retention=float(means[best]),
-        standard_error=float(np.fmax(error, scatter)),
-        method="validation",
-        candidates={rule.blend: float(mean) for rule, mean in zip(fields[0], means, strict=True)},
-        blend=fields[0][best].blend,
-    )
-    return fields[retentions[:, best].argmax()][best], held_out
-
-
-def _judged(candidate: _Candidate, check: Task) -> float:
-    return check.binned(candidate.labels(check)).retention
 
 
 def _halves(task: Task) -> Iterator[tuple[Task, Task]]:
@@ -137,4 +170,6 @@ def _fit_of(
 
 def measure_held_out(check: Task, labels: Labels) -> HeldOutRetention:
     """Return the retention of ``labels`` on rows that did not fit them, with its error."""
-    return HeldOutRetention(check.binned(labels).retention, float("nan"), "validation")
+    binned = check.binned(labels)
+    error = standard_error(check.rows, binned, labels) if binned.retention > 0 else 0.0
+    return HeldOutRetention(binned.retention, error, "validation")

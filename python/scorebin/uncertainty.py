@@ -83,12 +83,7 @@ def retention_uncertainty(
 def standard_error(rows: Rows, binned: Binned, labels: Labels) -> float:
     """Return the delta-method error of ``binned.retention``, which must be positive."""
     frame = binned.frame
-    nuisances, interest = np.hsplit(frame.matrix, [frame.n_nuisance])
-    # The gradient of the objective by the binned information is `metric_root @ metric_root.T`.
-    explained = np.hsplit(binned.nuisance_basis.T @ binned.root, [frame.n_nuisance])
-    regression = np.linalg.lstsq(explained[0], explained[1])[0]
-    _, sizes, axes = np.linalg.svd(binned.profiled_root, full_matrices=False)
-    metric_root = (interest - nuisances @ regression) @ (axes.T / sizes)
+    interest, metric_root = frame.matrix[:, frame.n_nuisance :], binned.metric_root
     centres = binned.means @ metric_root
     total, squares = _core.influence_moments(
         rows,

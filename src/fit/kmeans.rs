@@ -1,9 +1,10 @@
 //! Weighted k-means.
 
 use crate::Result;
-use crate::criterion::{Objective, Trace};
+use crate::criterion::Trace;
 use crate::parallel::Control;
-use crate::solver::lloyd::ascend;
+use crate::solver::Partition;
+use crate::solver::lloyd::{Steps, ascend};
 use crate::solver::search::Search;
 use crate::sums::Sums;
 use crate::table::Table;
@@ -19,6 +20,30 @@ impl KMeans {
     /// The sums and squared error after each step of the winning start on the whole table.
     pub fn fit(&self, table: &Table, n_bins: usize, control: &Control) -> Result<Vec<(Sums, f64)>> {
         let objective = Trace::of(table);
+        let with_error = |sums: Sums| {
+            let error = objective.squared_error(&sums);
+            (sums, error)
+        };
+        Ok(self
+            .run(table, objective, n_bins, control)?
+            .1
+            .history
+            .into_iter()
+            .map(with_error)
+            .collect())
+    }
+
+    pub fn partition(&self, table: &Table, n_bins: usize, control: &Control) -> Result<Partition> {
+        Ok(self.run(table, Trace::of(table), n_bins, control)?.0)
+    }
+
+    fn run(
+        &self,
+        table: &Table,
+        objective: Trace,
+        n_bins: usize,
+        control: &Control,
+    ) -> Result<(Partition, Steps)> {
         let mut partition =
             self.search.run(table, &objective, n_bins, control)?[0].partition(table);
         let is_done = |before: f64, after: f64| after - before <= self.tolerance * before.abs();
@@ -30,10 +55,6 @@ impl KMeans {
             is_done,
             control,
         )?;
-        let with_error = |sums: Sums| {
-            let error = objective.loss(objective.value_and_metric(&sums).0);
-            (sums, error)
-        };
-        Ok(steps.history.into_iter().map(with_error).collect())
+        Ok((partition, steps))
     }
 }

@@ -6,14 +6,14 @@
 
 use crate::Result;
 use crate::ceiling::Ceiling;
-use crate::criterion::Criterion;
+use crate::criterion::{Criterion, RIDGE};
 use crate::parallel::{self, Control};
 use crate::problem::Problem;
 use crate::rule::Rule;
 use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
 use crate::solver::search::{Search, knob};
-use crate::solver::strategy::{RIDGE, k_means_in_blend};
+use crate::solver::starts::k_means_in_blend;
 use crate::sums::Sums;
 use crate::tilt::TiltSearch;
 
@@ -28,7 +28,7 @@ pub struct Candidate {
 
 /// Binned information below some multiple of its sampling noise cannot be relied on, so every
 /// blend but plain D must keep the nuisances above that floor, or above half of what `known` keeps.
-fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
+pub fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
     let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
     let table = &problem.table;
     let noise = problem.n_bins as f64
@@ -36,7 +36,7 @@ fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
             .map(|row| table.weight(row).powi(2))
             .sum::<f64>();
     let floors =
-        std::iter::successors(Some(knob("FLOOR", 20.0) * noise), |floor| Some(floor * 0.8));
+        std::iter::successors(Some(knob("FLOOR", 15.0) * noise), |floor| Some(floor * 0.8));
     let is_met = |floor: &f64| {
         criterion
             .with_floor(knob("SLACK", 1.5) * floor)
@@ -62,14 +62,15 @@ fn improve(
 }
 
 /// One rule for each blend: the better of continuing from the blend before and starting afresh.
-pub fn candidates(problem: &Problem, search: Search, control: &Control) -> Result<Vec<Candidate>> {
+pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec<Candidate>> {
+    let search = Search {
+        seed,
+        n_starts: knob("PATHSTARTS", 4.0) as usize,
+        ..Search::default()
+    };
     problem.require_enough_bins()?;
-    let Problem { table, n_bins, .. } = problem;
     let follow_path = || {
-        let seed = |blend| {
-            let criterion = problem.criterion.with_blend(blend);
-            Ok(k_means_in_blend(table, &criterion, *n_bins, search, control)?.swap_remove(0))
-        };
+        let seed = |blend| Ok(k_means_in_blend(problem, blend, search, control)?.swap_remove(0));
         let seeds = parallel::try_map(BLENDS, seed)?;
         let plain = seeds[0].sums.clone();
         let mut candidates = Vec::new();
@@ -92,13 +93,13 @@ pub fn candidates(problem: &Problem, search: Search, control: &Control) -> Resul
                 .expect("there is a fresh start");
             candidates.push(Candidate {
                 blend,
-                rule: best.rule(&criterion),
+                rule: ordered(problem, best.rule(&criterion)),
             });
             previous = Some(best.partition);
         }
         Ok(candidates)
     };
-    let has_one_interest = problem.criterion.n_nuisance + 1 == table.rank();
+    let has_one_interest = problem.criterion.n_nuisance + 1 == problem.table.rank();
     let (path, thresholds) = parallel::join(follow_path, || {
         has_one_interest.then(|| threshold_rule(problem, control))
     });
@@ -113,12 +114,24 @@ pub fn candidates(problem: &Problem, search: Search, control: &Control) -> Resul
 
 /// Fits a candidate again on other rows, starting from its rule.
 pub fn refit(problem: &Problem, candidate: &Candidate, control: &Control) -> Result<Rule> {
+    problem.require_enough_bins()?;
     if candidate.blend == 0.0 {
         return threshold_rule(problem, control);
     }
     let start = Partition::by_rule(&problem.table, &candidate.rule);
     let criterion = blended(problem, candidate.blend, &start.sums);
-    Ok(improve(problem, &criterion, start, control)?.rule(&criterion))
+    Ok(ordered(
+        problem,
+        improve(problem, &criterion, start, control)?.rule(&criterion),
+    ))
+}
+
+fn ordered(problem: &Problem, rule: Rule) -> Rule {
+    Rule::new(
+        rule.centres
+            .select_columns(&problem.bin_order(&rule.centres)),
+        rule.metric,
+    )
 }
 
 fn threshold_rule(problem: &Problem, control: &Control) -> Result<Rule> {

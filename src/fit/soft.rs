@@ -6,13 +6,19 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use super::kmeans::KMeans;
+use super::path::blended;
 use crate::Result;
-use crate::criterion::{Criterion, Objective};
-use crate::linalg::Matrix;
+use crate::criterion::{Criterion, Objective, RIDGE};
+use crate::linalg::{Matrix, Vector};
 use crate::parallel::{self, Control};
+use crate::problem::Problem;
 use crate::rule::Rule;
 use crate::simd::{BLOCK, Lane, Pack};
-use crate::solver::strategy::RIDGE;
+use crate::solver::Partition;
+use crate::solver::sample::importance_sample;
+use crate::solver::search::{Search, stream};
+use crate::solver::starts::k_means_in_blend;
 use crate::sums::Sums;
 use crate::table::Table;
 
@@ -104,6 +110,84 @@ impl Annealing {
     }
 }
 
+/// The centres, in the coordinates `z * view`, that a soft fit starts from.
+///
+/// Adam cannot carry a centre across the table, so a profiled fit also seeds with the nuisances
+/// played down, and takes the seed that does best in a short rehearsal on a sample.
+pub fn first_centres(
+    problem: &Problem,
+    view: Option<&Matrix>,
+    seeding: KMeans,
+    annealing: &Annealing,
+    control: &Control,
+) -> Result<Matrix> {
+    const BLENDS: [f64; 3] = [0.3, 0.1, 0.03];
+    const REHEARSAL_STEPS: usize = 60;
+    const REHEARSAL_ROWS_PER_BIN: usize = 200;
+    let (table, criterion, n_bins) = (&problem.table, &problem.criterion, problem.n_bins);
+    let viewed = table.viewed(view);
+    let means_of = |partition: &Partition| Sums::of(&viewed, &partition.labels, n_bins).means();
+    let plain = seeding.partition(&viewed, n_bins, control)?;
+    let mut seeds = vec![means_of(&plain)];
+    if criterion.is_plain() {
+        return Ok(seeds.swap_remove(0));
+    }
+    let search = Search {
+        n_starts: 2,
+        ..seeding.search
+    };
+    let fields = parallel::try_map(BLENDS, |blend| {
+        k_means_in_blend(problem, blend, search, control)
+    })?;
+    for (blend, field) in BLENDS.into_iter().zip(fields) {
+        seeds.push(means_of(&field[0]));
+        if view.is_none() {
+            // Centres drawn together along the nuisances tilt their boundaries as the blend does.
+            let mut centres = means_of(&field[0]);
+            let middle = centres.column_mean();
+            for mut centre in centres.column_iter_mut() {
+                let size = criterion.n_nuisance;
+                centre
+                    .rows_mut(0, size)
+                    .axpy(1.0 - blend, &middle.rows(0, size), blend);
+            }
+            seeds.push(centres);
+        }
+    }
+    let judge = blended(problem, 0.0, &Sums::of(table, &plain.labels, n_bins));
+
+    let sample = importance_sample(
+        table,
+        REHEARSAL_ROWS_PER_BIN * n_bins,
+        &mut stream(search.seed, 0),
+    );
+    let bins = SoftBins {
+        table: &sample,
+        view: &sample.viewed(view),
+        criterion,
+    };
+    let n_steps = annealing.n_steps.min(REHEARSAL_STEPS);
+    let haste = (annealing.n_steps as f64 / n_steps as f64).min(5.0);
+    let rehearsal = Annealing {
+        n_steps,
+        learning_rate: annealing.learning_rate * haste,
+        record_every: n_steps,
+        ..*annealing
+    };
+    let values = parallel::try_map(&seeds, |seed| {
+        let centres = rehearsal
+            .fit(bins, seed.clone(), control)?
+            .swap_remove(1)
+            .centres;
+        Ok(judge.value(&Sums::of(
+            table,
+            &Rule::euclidean(centres).assign(&viewed),
+            n_bins,
+        )))
+    })?;
+    Ok(seeds.swap_remove(Vector::from_vec(values).argmax().0))
+}
+
 /// The median distance from a centre to its nearest neighbour; one if there is no such distance.
 fn median_separation(centres: &Matrix) -> f64 {
     let nearest = |centre| {
@@ -185,7 +269,7 @@ fn soft_moments_with<S: Simd>(
                 }
                 let (mut total, mut average) = (zero, zero);
                 for (bin, (factor, kept)) in factors.iter_mut().zip(&mut distances).enumerate() {
-                    let share = exp_of_negative(simd, least - Pack::load(simd, factor, pack));
+                    let share = (least - Pack::load(simd, factor, pack)).exp_of_negative();
                     share.store(factor, pack);
                     total = total + share;
                     if let Some(worth) = worth {
@@ -225,19 +309,4 @@ fn soft_moments_with<S: Simd>(
         }
     }
     moments
-}
-
-/// `exp(x)` for `x <= 0`, to an absolute 1e-13, as the 64th power of a Taylor polynomial.
-/// The floor at `exp(-40)` keeps every bin's weight positive.
-#[inline(always)]
-fn exp_of_negative<S: Simd>(simd: S, x: Pack<S>) -> Pack<S> {
-    let small = x.max(Pack::splat(simd, -40.0)) * Pack::splat(simd, 1.0 / 64.0);
-    let mut power = Pack::splat(simd, 1.0 / 5040.0);
-    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
-        power = power.mul_add(small, Pack::splat(simd, 1.0 / factorial));
-    }
-    for _ in 0..6 {
-        power = power * power;
-    }
-    power
 }

@@ -8,6 +8,7 @@ mod signed;
 
 use crate::criterion::Criterion;
 use crate::frame::Frame;
+use crate::linalg::Matrix;
 use crate::parallel::{self, Control};
 use crate::rows::Rows;
 use crate::rule::Rule;
@@ -48,7 +49,13 @@ pub struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(rows: Rows<'a>, frame: &'a Frame, n_bins: usize, merging: Merging) -> Result<Self> {
+    pub fn new(
+        rows: Rows<'a>,
+        frame: &'a Frame,
+        n_bins: usize,
+        merging: Merging,
+        control: &Control,
+    ) -> Result<Self> {
         if frame.rank() == 0 {
             return Err(Error::Input(
                 "the scores are all zero, so they hold no information".into(),
@@ -81,7 +88,7 @@ impl<'a> Problem<'a> {
             places,
         };
         if frame.has_negative_weights {
-            problem.merge_negative_rows(merging)?;
+            problem.merge_negative_rows(merging, control)?;
         }
         if problem.table.len() < n_bins {
             return Err(Error::Input(format!(
@@ -90,6 +97,11 @@ impl<'a> Problem<'a> {
             )));
         }
         Ok(problem)
+    }
+
+    /// Whether single rows matter so much, and cost so little, that every start is worth finishing.
+    pub fn is_small(&self) -> bool {
+        self.table.len() <= 5000
     }
 
     /// Refuses too few bins for a regular information matrix.
@@ -115,7 +127,7 @@ impl<'a> Problem<'a> {
         )))
     }
 
-    fn merge_negative_rows(&mut self, merging: Merging) -> Result<()> {
+    fn merge_negative_rows(&mut self, merging: Merging, control: &Control) -> Result<()> {
         let table = &self.table;
         let mut leaders: Vec<u32> = (0..table.len() as u32).collect();
         let mut parts = vec![leaders.clone()];
@@ -126,7 +138,7 @@ impl<'a> Problem<'a> {
             }
         }
         for part in parts.iter().filter(|part| !part.is_empty()) {
-            signed::merge(table, part, merging.purity, &mut leaders)?;
+            signed::merge(table, part, merging.purity, &mut leaders, control)?;
         }
         let (groups, n_groups) = number_groups(&leaders);
         let width = table.rank() + 1;
@@ -179,8 +191,8 @@ impl<'a> Problem<'a> {
     }
 
     /// The bins in ascending order of their mean score, in the first column that the frame uses
-    /// for a parameter of interest.
-    pub fn bin_order(&self, sums: &Sums) -> Vec<usize> {
+    /// for a parameter of interest. Equal partitions so get equal labels.
+    pub fn bin_order(&self, means: &Matrix) -> Vec<usize> {
         let axis = self.frame.matrix.column(self.frame.n_nuisance);
         let is_nuisance = |column: usize| {
             self.frame
@@ -193,8 +205,8 @@ impl<'a> Problem<'a> {
         let column = (0..axis.len())
             .find(|&column| axis[column] != 0.0 && !is_nuisance(column))
             .unwrap_or(0);
-        let keys = sums.means().tr_mul(&self.frame.loadings.column(column));
-        let mut order: Vec<usize> = (0..sums.n_bins()).collect();
+        let keys = means.tr_mul(&self.frame.loadings.column(column));
+        let mut order: Vec<usize> = (0..means.ncols()).collect();
         order.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
         order
     }

@@ -3,7 +3,7 @@
 //! Free labels would exploit negative weights by driving a bin's weight to zero. The solvers
 //! therefore move groups whose net weight is safely positive; a group keeps its rows' sums.
 
-use crate::parallel;
+use crate::parallel::{self, Control};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -26,7 +26,13 @@ impl Member {
 
 /// Groups `rows`, setting `leaders[row]` to a row nearer the head of its group. In each group the
 /// ratio of net to gross weight is above `purity` times that of all `rows`.
-pub fn merge(table: &Table, rows: &[u32], purity: f64, leaders: &mut [u32]) -> Result<()> {
+pub fn merge(
+    table: &Table,
+    rows: &[u32],
+    purity: f64,
+    leaders: &mut [u32],
+    control: &Control,
+) -> Result<()> {
     let weights = || rows.iter().map(|&row| table.weight(row as usize));
     let (net, gross) = (weights().sum::<f64>(), weights().map(f64::abs).sum::<f64>());
     if net <= 1e-12 * gross {
@@ -42,7 +48,7 @@ pub fn merge(table: &Table, rows: &[u32], purity: f64, leaders: &mut [u32]) -> R
         key: 0.0,
     };
     let mut members: Vec<Member> = rows.iter().zip(weights()).map(member).collect();
-    settle(table, &mut members);
+    settle(table, &mut members, control)?;
     for member in members {
         leaders[member.row as usize] = member.leader;
     }
@@ -50,9 +56,10 @@ pub fn merge(table: &Table, rows: &[u32], purity: f64, leaders: &mut [u32]) -> R
 }
 
 /// Settles each half of a k-d tree, then lets what is still short borrow across the halves.
-fn settle(table: &Table, members: &mut [Member]) {
+fn settle(table: &Table, members: &mut [Member], control: &Control) -> Result<()> {
+    control.check()?;
     if members.iter().all(|member| member.surplus > 0.0) {
-        return;
+        return Ok(());
     }
     if members.len() > LEAF {
         let axis = widest_axis(table, members);
@@ -62,18 +69,20 @@ fn settle(table: &Table, members: &mut [Member]) {
         let middle = members.len() / 2;
         members.select_nth_unstable_by(middle, |a, b| a.key.total_cmp(&b.key));
         let (low, high) = members.split_at_mut(middle);
-        if middle > 4096 {
-            parallel::join(|| settle(table, low), || settle(table, high));
+        let settle = |half| settle(table, half, control);
+        let (low, high) = if middle > 4096 {
+            parallel::join(|| settle(low), || settle(high))
         } else {
-            settle(table, low);
-            settle(table, high);
-        }
+            (settle(low), settle(high))
+        };
+        low.and(high)?;
     }
     for short in 0..members.len() {
         if members[short].leads() && members[short].surplus <= 0.0 {
             absorb_nearest(table, members, short);
         }
     }
+    Ok(())
 }
 
 fn widest_axis(table: &Table, members: &[Member]) -> usize {

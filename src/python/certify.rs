@@ -46,9 +46,7 @@ fn certify<'py>(
         max_nodes: config.max_nodes,
         tolerance: config.gain_tolerance,
     };
-    // The time follows the budget, however small the table.
-    let cost = config.max_nodes as usize;
-    let (labels, certificate) = task.label_at_cost(cost, merging, |problem, output, control| {
+    let (labels, certificate) = task.label(merging, |problem, output, control| {
         let (table, criterion, n_bins) = (&problem.table, &problem.criterion, problem.n_bins);
         problem.require_enough_bins()?;
         if table.len() > config.max_rows {

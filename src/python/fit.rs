@@ -7,10 +7,10 @@ use super::arrays::{Array2, from_matrix, to_matrix};
 use super::scores::to_rule;
 use super::task::{History, Task};
 use crate::ceiling::Intervals;
-use crate::criterion::{Objective, Trace};
+use crate::criterion::Trace;
 use crate::fit::kmeans::KMeans;
 use crate::fit::path::{self, Candidate};
-use crate::fit::soft::{Annealing, SoftBins};
+use crate::fit::soft::{Annealing, SoftBins, first_centres};
 use crate::linalg::Vector;
 use crate::problem::Problem;
 use crate::rule::Rule;
@@ -50,14 +50,21 @@ struct SoftConfig {
     record_every: usize,
 }
 
+/// Distances, and the centres that come back, are in the coordinates `z * view`.
 #[pyfunction]
 fn fit_k_means<'py>(
     py: Python<'py>,
     task: Task<'py>,
+    view: Option<PyReadonlyArray2<'py, f64>>,
     config: KMeansConfig,
 ) -> PyResult<History<'py>> {
+    let view = view.as_ref().map(to_matrix);
     let steps = task.run(|problem, control| {
-        KMeans::from(config).fit(&problem.table, problem.n_bins, control)
+        KMeans::from(config).fit(
+            &problem.table.viewed(view.as_ref()),
+            problem.n_bins,
+            control,
+        )
     })?;
     Ok(History::of_means(py, &steps))
 }
@@ -69,7 +76,7 @@ fn fit_intervals<'py>(py: Python<'py>, task: Task<'py>) -> PyResult<History<'py>
         let sums = Intervals::new(&problem.table, direction, problem.n_bins, control)?
             .partition
             .sums;
-        let error = Trace::of(&problem.table).value_and_metric(&sums).0.abs();
+        let error = Trace::of(&problem.table).squared_error(&sums);
         Ok((sums, error))
     })?;
     Ok(History::of_means(py, &[step]))
@@ -83,7 +90,7 @@ struct Annealed<'py> {
     gradient_norms: Vec<f64>,
 }
 
-/// Distances, and the centres that come back, are in the coordinates `z * view`.
+/// `view` is as in [`fit_k_means`].
 #[pyfunction]
 fn fit_soft<'py>(
     py: Python<'py>,
@@ -115,10 +122,8 @@ fn fit_soft<'py>(
             n_bins,
             ..
         } = problem;
-        let view = view.map(|view| table.projected(&view));
-        let view = view.as_ref().unwrap_or(table);
-        let seeded = KMeans::from(seeding).fit(view, *n_bins, control)?;
-        let centres = seeded[seeded.len() - 1].0.means();
+        let centres = first_centres(problem, view.as_ref(), seeding.into(), &annealing, control)?;
+        let view = &table.viewed(view.as_ref());
         let snapshots = annealing.fit(
             SoftBins {
                 table,
@@ -163,12 +168,7 @@ fn candidate_rules<'py>(
     task: Task<'py>,
     seed: u64,
 ) -> PyResult<Vec<(f64, RuleArrays<'py>)>> {
-    let search = Search {
-        seed,
-        n_starts: crate::solver::search::knob("PATHSTARTS", 4.0) as usize,
-        ..Search::default()
-    };
-    let candidates = task.run(|problem, control| path::candidates(problem, search, control))?;
+    let candidates = task.run(|problem, control| path::candidates(problem, seed, control))?;
     Ok(candidates
         .iter()
         .map(|candidate| (candidate.blend, rule_arrays(py, &candidate.rule)))

@@ -11,8 +11,8 @@ use crate::parallel::Control;
 use crate::problem::{Merging, Problem};
 use crate::sums::Sums;
 
-/// A rough time in nanoseconds that a search spends on each score.
-const SEARCH_COST: usize = 100;
+/// A search can be long on any table, so it always runs where Ctrl-C can reach it.
+const SEARCH_COST: usize = usize::MAX;
 
 /// `scorebin._task.Task`: the rows, their frame and the bins wanted.
 #[derive(FromPyObject)]
@@ -46,7 +46,10 @@ impl<'py> Task<'py> {
     ) -> PyResult<T> {
         let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
         self.rows.run(SEARCH_COST, |rows, control| {
-            job(&Problem::new(rows, &frame, n_bins, merging)?, control)
+            job(
+                &Problem::new(rows, &frame, n_bins, merging, control)?,
+                control,
+            )
         })
     }
 
@@ -56,20 +59,10 @@ impl<'py> Task<'py> {
         merging: Merging,
         job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
     ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
-        self.label_at_cost(SEARCH_COST, merging, job)
-    }
-
-    /// The same for a job that takes about `cost` nanoseconds for each score.
-    pub fn label_at_cost<T: Send>(
-        self,
-        cost: usize,
-        merging: Merging,
-        job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
-    ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
         let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
-        labelling(&self.rows, cost, |rows, labels, control| {
+        labelling(&self.rows, SEARCH_COST, |rows, labels, control| {
             job(
-                &Problem::new(rows, &frame, n_bins, merging)?,
+                &Problem::new(rows, &frame, n_bins, merging, control)?,
                 labels,
                 control,
             )

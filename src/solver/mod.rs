@@ -7,6 +7,7 @@ mod partition;
 pub mod sample;
 pub mod search;
 mod seeding;
+pub mod starts;
 pub mod strategy;
 
 pub use self::partition::Partition;

@@ -1,23 +1,16 @@
-//! From a problem to its best partition: where the exchange starts, and which result wins.
+//! From a problem to its best partition: which starts are tried, and which result wins.
 
-use rand::seq::SliceRandom;
-
-use super::exchange::{Anchored, Exchange, Outcome};
+use super::exchange::{Exchange, Outcome};
 use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
-use super::search::{Candidate, Search, knob, stream};
-use crate::ceiling::{Ceiling, Intervals};
-use crate::criterion::{Criterion, Objective, Trace};
-use crate::linalg::Vector;
+use super::search::Search;
+use super::starts;
+use crate::ceiling::Ceiling;
 use crate::parallel::{self, Control};
 use crate::problem::Problem;
-use crate::rule::Rule;
-use crate::table::{Label, Table};
+use crate::table::Label;
 use crate::tilt::TiltSearch;
 use crate::{Error, Result};
-
-/// Keeps batch steps defined while a labelling is singular.
-pub const RIDGE: f64 = 1e-10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seeding {
@@ -67,46 +60,12 @@ pub struct Solution {
 impl Strategy {
     pub fn solve(&self, problem: &Problem, control: &Control) -> Result<Solution> {
         problem.require_enough_bins()?;
-        let Problem {
-            table,
-            criterion,
-            n_bins,
-            ..
-        } = problem;
+        let (table, criterion, n_bins) = (&problem.table, &problem.criterion, problem.n_bins);
         let ceiling = (self.seeding == Seeding::Certified && !criterion.is_plain())
-            .then(|| Ceiling::new(table, criterion, *n_bins, TiltSearch::default(), control))
+            .then(|| Ceiling::new(table, criterion, n_bins, TiltSearch::default(), control))
             .transpose()?;
         let solutions = parallel::try_map(0..self.n_restarts, |restart| {
-            let search = Search {
-                seed: self.search.seed.wrapping_add(restart as u64),
-                ..self.search
-            };
-            let given = self.initial_labels.as_ref().filter(|_| restart == 0);
-            let mut starts =
-                Vec::from_iter(given.map(|labels| Partition::new(table, labels.clone(), *n_bins)));
-            if let Some(ceiling) = &ceiling {
-                starts.extend(certified_starts(table, criterion, ceiling, control)?);
-            } else if starts.is_empty() {
-                starts = self.starts(problem, search, control)?;
-            }
-            let mut solution = self.race(table, criterion, starts, control)?;
-            // A gap that stays open may be the starts' fault rather than the ceiling's.
-            if ceiling
-                .as_ref()
-                .is_some_and(|ceiling| ceiling.value - solution.outcome.value > knob("OPEN", 1e-3))
-            {
-                let rival = self.race(
-                    table,
-                    criterion,
-                    self.starts(problem, search, control)?,
-                    control,
-                )?;
-                solution = best_of(vec![solution, rival]);
-            }
-            if given.is_none() {
-                solution.outcome.order_bins(problem);
-            }
-            Ok(solution)
+            self.restart(problem, restart, ceiling.as_ref(), control)
         })?;
         let mut solution = best_of(solutions);
         if solution.outcome.value == f64::NEG_INFINITY {
@@ -124,90 +83,80 @@ impl Strategy {
         Ok(solution)
     }
 
-    fn starts(
+    fn restart(
         &self,
         problem: &Problem,
-        search: Search,
-        control: &Control,
-    ) -> Result<Vec<Partition>> {
-        let Problem {
-            table,
-            criterion,
-            n_bins,
-            ..
-        } = problem;
-        if self.seeding == Seeding::Random {
-            let mut labels: Vec<Label> = (0..table.len())
-                .map(|row| (row % n_bins) as Label)
-                .collect();
-            labels.shuffle(&mut stream(search.seed, 0));
-            return Ok(vec![Partition::new(table, labels, *n_bins)]);
-        }
-        if table.rank() == 1 {
-            return Ok(vec![
-                Intervals::new(table, Vector::repeat(1, 1.0), *n_bins, control)?.partition,
-            ]);
-        }
-        if criterion.is_plain() {
-            let field = search.run(table, &criterion.with_ridge(RIDGE), *n_bins, control)?;
-            // The exchange gains about as much as this on top of converged batch steps.
-            let reach = knob("REACH", 1.0) * criterion.loss(field[0].value) * *n_bins as f64
-                / table.len() as f64;
-            let cutoff = field[0].value - reach;
-            return Ok(field
-                .into_iter()
-                .filter(|rival| rival.value >= cutoff)
-                .map(|rival| rival.partition(table))
-                .collect());
-        }
-        // Batch steps in the profiled metric collapse, so these use fixed ones, of growing contrast.
-        let fields = parallel::try_map([1.0, 0.1, 0.01, 1e-3, 0.0], |blend| {
-            k_means_in_blend(
-                table,
-                &criterion.with_blend(blend),
-                *n_bins,
-                search,
-                control,
-            )
-        })?;
-        Ok(fields.into_iter().flatten().collect())
-    }
-
-    /// Finishes the starts, and returns the best. On a large table, those that lag are dropped early.
-    fn race(
-        &self,
-        table: &Table,
-        criterion: &Criterion,
-        mut starts: Vec<Partition>,
+        restart: usize,
+        ceiling: Option<&Ceiling>,
         control: &Control,
     ) -> Result<Solution> {
-        let is_free = self.lloyd_steps == 0 && self.exchange.max_scans == usize::MAX;
-        if is_free && table.len() > knob("RACE", 20000.0) as usize && starts.len() > 2 {
-            let heat = Exchange {
-                max_scans: 2,
-                ..self.exchange
-            };
-            let mut field =
-                parallel::try_map(starts, |start| heat.run(table, criterion, start, control))?;
-            field.sort_by(|a, b| b.value.total_cmp(&a.value));
-            starts = field
-                .into_iter()
-                .take(2)
-                .map(|outcome| outcome.partition)
-                .collect();
+        let search = Search {
+            seed: self.search.seed.wrapping_add(restart as u64),
+            ..self.search
+        };
+        let given = self.initial_labels.as_ref().filter(|_| restart == 0);
+        let mut field = Vec::from_iter(
+            given.map(|labels| Partition::new(&problem.table, labels.clone(), problem.n_bins)),
+        );
+        if let Some(ceiling) = ceiling {
+            field.extend(starts::certified(problem, ceiling, control)?);
+            // A gap that stays open may be the start's fault rather than the ceiling's.
+            let open = if problem.is_small() { 1e-5 } else { 1e-2 };
+            if field
+                .iter()
+                .all(|start| ceiling.value - problem.criterion.value(&start.sums) > open)
+            {
+                field.extend(starts::searched(problem, search, control)?);
+            }
+        } else if field.is_empty() && self.seeding == Seeding::Random {
+            field.push(starts::random(problem, search.seed));
+        } else if field.is_empty() {
+            field = starts::searched(problem, search, control)?;
         }
-        Ok(best_of(parallel::try_map(starts, |start| {
-            self.finish(table, criterion, start, control)
-        })?))
+        let field = self.thin(problem, field, control)?;
+        let mut solution = best_of(parallel::try_map(field, |start| {
+            self.finish(problem, start, control)
+        })?);
+        if given.is_none() {
+            order_bins(&mut solution.outcome, problem);
+        }
+        Ok(solution)
+    }
+
+    /// On a large table, drops the starts that lag after a scan or two.
+    fn thin(
+        &self,
+        problem: &Problem,
+        field: Vec<Partition>,
+        control: &Control,
+    ) -> Result<Vec<Partition>> {
+        let is_limited = self.lloyd_steps > 0 || self.exchange.max_scans < usize::MAX;
+        if is_limited || problem.is_small() || field.len() <= 2 {
+            return Ok(field);
+        }
+        let heat = Exchange {
+            max_scans: 1,
+            ..self.exchange
+        };
+        let mut field = parallel::try_map(field, |start| {
+            heat.run(&problem.table, &problem.criterion, start, control)
+        })?;
+        field.sort_by(|a, b| b.value.total_cmp(&a.value));
+        let cutoff = field[0].value - 0.01 * problem.criterion.rank() as f64;
+        let leaders = field
+            .into_iter()
+            .take(2)
+            .filter(|outcome| outcome.value >= cutoff);
+        Ok(leaders.map(|outcome| outcome.partition).collect())
     }
 
     fn finish(
         &self,
-        table: &Table,
-        criterion: &Criterion,
+        problem: &Problem,
         mut partition: Partition,
         control: &Control,
     ) -> Result<Solution> {
+        let (table, criterion) = (&problem.table, &problem.criterion);
         let is_done = |before, after| after - before <= self.exchange.tolerance;
         let Steps { tried, mut history } = ascend(
             table,
@@ -245,48 +194,6 @@ impl Strategy {
     }
 }
 
-/// The partitions behind the ceiling, eased into the criterion.
-fn certified_starts(
-    table: &Table,
-    criterion: &Criterion,
-    ceiling: &Ceiling,
-    control: &Control,
-) -> Result<Vec<Partition>> {
-    let [tightest] = ceiling.tightest.as_slice() else {
-        return Ok(vec![ceiling.best.partition.clone()]);
-    };
-    let tilt = -tightest.direction.view((0, 0), (criterion.n_nuisance, 1));
-    let anchored = Anchored {
-        criterion,
-        tilt,
-        goal: ceiling.value - knob("GOAL", 5e-7),
-        n_batches: knob("ABATCH", 8.0) as usize,
-    };
-    Ok(vec![anchored.ease(
-        table,
-        ceiling.best.partition.clone(),
-        control,
-    )?])
-}
-
-/// The best two k-means partitions in the criterion's unbinned metric.
-pub fn k_means_in_blend(
-    table: &Table,
-    criterion: &Criterion,
-    n_bins: usize,
-    search: Search,
-    control: &Control,
-) -> Result<Vec<Partition>> {
-    let stretched = table.projected(&criterion.unbinned_metric_root());
-    let field = search.run(&stretched, &Trace::of(&stretched), n_bins, control)?;
-    let restore = |candidate: &Candidate| {
-        let mut partition = candidate.partition(&stretched);
-        partition.rebuild(table);
-        partition
-    };
-    Ok(field.iter().take(2).map(restore).collect())
-}
-
 /// The earliest of the best.
 fn best_of(solutions: Vec<Solution>) -> Solution {
     let better = |held: Solution, rival: Solution| {
@@ -302,27 +209,16 @@ fn best_of(solutions: Vec<Solution>) -> Solution {
         .expect("there is at least one start")
 }
 
-impl Outcome {
-    /// Numbers the bins by their mean first score, so that equal partitions have equal labels.
-    fn order_bins(&mut self, problem: &Problem) {
-        let order = problem.bin_order(&self.partition.sums);
-        self.partition.renumber(&order);
-        self.history
-            .iter_mut()
-            .for_each(|sums| *sums = sums.reordered(&order));
-        if let Some(best) = &mut self.best_move {
-            best.to = order
-                .iter()
-                .position(|&bin| bin == usize::from(best.to))
-                .unwrap_or(0) as Label;
-        }
+fn order_bins(outcome: &mut Outcome, problem: &Problem) {
+    let order = problem.bin_order(&outcome.partition.sums.means());
+    outcome.partition.renumber(&order);
+    for sums in &mut outcome.history {
+        *sums = sums.reordered(&order);
     }
-
-    /// The nearest-mean rule in the criterion's metric.
-    pub fn rule(&self, criterion: &Criterion) -> Rule {
-        Rule::new(
-            self.partition.sums.means(),
-            criterion.value_and_metric(&self.partition.sums).1,
-        )
+    if let Some(best) = &mut outcome.best_move {
+        best.to = order
+            .iter()
+            .position(|&bin| bin == usize::from(best.to))
+            .unwrap_or(0) as Label;
     }
 }

@@ -4,9 +4,16 @@ Each function returns its figure. Given one Axes as ``ax``, it draws its first p
 several, it fills them with its panels in order.
 """
 
+from scorebin.plotting.budget import plot_bin_budget
 from scorebin.plotting.information import plot_information
 from scorebin.plotting.optimization import plot_optimization
 from scorebin.plotting.partition import plot_partition
 from scorebin.plotting.summary import plot_summary
 
-__all__ = ["plot_information", "plot_optimization", "plot_partition", "plot_summary"]
+__all__ = [
+    "plot_bin_budget",
+    "plot_information",
+    "plot_optimization",
+    "plot_partition",
+    "plot_summary",
+]

@@ -3,6 +3,7 @@
 from scorebin.geometry import GeometryReport, ProfiledGeometryReport
 from scorebin.reports import InformationReport, ProfiledInformationReport
 from scorebin.results.bound import EfficientScoreBound
+from scorebin.results.budget import BinBudgetScan
 from scorebin.results.certificate import PartitionCertificate
 from scorebin.results.fit import HeldOutRetention, OptimizationTrace, QuantizerResult
 from scorebin.results.partition import PartitionResult, StabilityReport
@@ -10,6 +11,7 @@ from scorebin.results.uncertainty import RetentionUncertainty
 from scorebin.transforms import FisherTransform
 
 __all__ = [
+    "BinBudgetScan",
     "EfficientScoreBound",
     "FisherTransform",
     "GeometryReport",

@@ -15,8 +15,9 @@ use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
 use super::search::knob;
 use crate::Result;
-use crate::criterion::Criterion;
+use crate::criterion::{Criterion, Objective};
 use crate::parallel::Control;
+use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::Table;
 
@@ -63,6 +64,16 @@ pub struct Outcome {
     pub best_move: Option<Move>,
     /// The sums at each scan.
     pub history: Vec<Sums>,
+}
+
+impl Outcome {
+    /// The nearest-mean rule in the criterion's metric.
+    pub fn rule(&self, criterion: &Criterion) -> Rule {
+        Rule::new(
+            self.partition.sums.means(),
+            criterion.value_and_metric(&self.partition.sums).1,
+        )
+    }
 }
 
 impl Exchange {
