@@ -54,18 +54,18 @@ fn squared_error(points: &[Point]) -> f64 {
 
 /// The textbook programme, which tries every last interval.
 fn least_squared_error(sorted: &[Point], n_bins: usize) -> f64 {
-    let mut least = vec![vec![0.0; n_bins + 1]];
+    let mut errors = vec![vec![0.0; n_bins + 1]];
     for end in 1..=sorted.len() {
         let mut row = vec![f64::INFINITY; n_bins + 1];
         for start in 0..end {
             let last = squared_error(&sorted[start..end]);
             for bins in 1..=n_bins {
-                row[bins] = row[bins].min(least[start][bins - 1] + last);
+                row[bins] = row[bins].min(errors[start][bins - 1] + last);
             }
         }
-        least.push(row);
+        errors.push(row);
     }
-    least[sorted.len()][n_bins]
+    errors[sorted.len()][n_bins]
 }
 
 proptest! {

@@ -25,7 +25,14 @@ fn branch_and_bound(criterion: &mut Criterion) {
         let scores = uniform(n_rows * width);
         let rows = Rows::new(&scores, width, None).unwrap();
         let frame = Frame::new(&rows, &FrameOptions::default(), &control).unwrap();
-        let problem = Problem::new(rows, &frame, n_bins, Merging::default()).unwrap();
+        let problem = Problem::new(
+            rows,
+            &frame,
+            n_bins,
+            Merging::default(),
+            &Control::default(),
+        )
+        .unwrap();
         let incumbent: Vec<u16> = (0..n_bins as u16).cycle().take(n_rows).collect();
         let prove = || {
             let (search, table) = (BranchAndBound::default(), black_box(&problem.table));

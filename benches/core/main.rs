@@ -4,5 +4,15 @@ mod analysis;
 mod certify;
 mod distance;
 mod input;
+mod passes;
+mod sample;
+mod solvers;
 
-criterion::criterion_main!(analysis::benches, certify::benches, distance::benches, input::benches);
+criterion::criterion_main!(
+    analysis::benches,
+    certify::benches,
+    distance::benches,
+    input::benches,
+    passes::benches,
+    solvers::benches
+);

@@ -28,27 +28,55 @@ impl Sample {
             let common: f64 = random.random();
             scores.extend((0..n_columns).map(|_| common - (1.0 - random.random::<f64>()).ln()));
         }
-        let mut weight = |_| random.random_range(0.5..1.5_f64).copysign(random.random::<f64>() - negative_share);
+        let mut weight = |_| {
+            random
+                .random_range(0.5..1.5_f64)
+                .copysign(random.random::<f64>() - negative_share)
+        };
         let weights: Vec<f64> = (0..N_ROWS).map(&mut weight).collect();
         let rows = Rows::new(&scores, n_columns, Some(&weights)).unwrap();
-        let options = FrameOptions { interest: interest.to_vec(), ..FrameOptions::default() };
+        let options = FrameOptions {
+            interest: interest.to_vec(),
+            ..FrameOptions::default()
+        };
         let frame = Frame::new(&rows, &options, &Control::default()).unwrap();
-        Self { scores, weights, frame }
+        Self {
+            scores,
+            weights,
+            frame,
+        }
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows::new(&self.scores, self.scores.len() / N_ROWS, Some(&self.weights)).unwrap()
+        Rows::new(
+            &self.scores,
+            self.scores.len() / N_ROWS,
+            Some(&self.weights),
+        )
+        .unwrap()
     }
 
     pub fn problem(&self, n_bins: usize) -> Problem<'_> {
-        Problem::new(self.rows(), &self.frame, n_bins, Merging::default(), &Control::default()).unwrap()
+        Problem::new(
+            self.rows(),
+            &self.frame,
+            n_bins,
+            Merging::default(),
+            &Control::default(),
+        )
+        .unwrap()
     }
 }
 
 /// A group whose throughput is in rows.
 pub fn group<'a>(criterion: &'a mut Criterion, name: &str) -> BenchmarkGroup<'a, WallTime> {
     let mut group = criterion.benchmark_group(name);
-    group.throughput(Throughput::Elements(N_ROWS as u64)).sampling_mode(SamplingMode::Flat).sample_size(10);
-    group.warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
+    group
+        .throughput(Throughput::Elements(N_ROWS as u64))
+        .sampling_mode(SamplingMode::Flat)
+        .sample_size(10);
+    group
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(1));
     group
 }

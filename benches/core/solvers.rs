@@ -24,7 +24,14 @@ fn exchange(criterion: &mut Criterion) {
         group.bench_function(format!("solve/{name}"), |bencher| bencher.iter(solve));
         let stable = solve().outcome.partition;
         group.bench_function(format!("scan/{name}"), |bencher| {
-            bencher.iter(|| Exchange::default().run(&problem.table, &problem.criterion, stable.clone(), &control));
+            bencher.iter(|| {
+                Exchange::default().run(
+                    &problem.table,
+                    &problem.criterion,
+                    stable.clone(),
+                    &control,
+                )
+            });
         });
     }
     group.finish();
@@ -37,11 +44,20 @@ fn programme(criterion: &mut Criterion) {
     let mut group = group(criterion, "programme");
     for n_bins in [8, 64] {
         group.bench_function(format!("intervals/{n_bins}"), |bencher| {
-            bencher.iter(|| Intervals::new(&problem.table, Vector::repeat(4, 1.0), n_bins, &control));
+            bencher
+                .iter(|| Intervals::new(&problem.table, Vector::repeat(4, 1.0), n_bins, &control));
         });
     }
     group.bench_function("tight_ceiling", |bencher| {
-        bencher.iter(|| Ceiling::new(&problem.table, &problem.criterion, 8, TiltSearch::default(), &control));
+        bencher.iter(|| {
+            Ceiling::new(
+                &problem.table,
+                &problem.criterion,
+                8,
+                TiltSearch::default(),
+                &control,
+            )
+        });
     });
     group.finish();
 }
@@ -52,12 +68,25 @@ fn rules(criterion: &mut Criterion) {
     let problem = sample.problem(8);
     let table = &problem.table;
     let mut group = group(criterion, "rules");
-    let k_means = KMeans { search: Search::default(), tolerance: 1e-6 };
-    group.bench_function("k_means", |bencher| bencher.iter(|| k_means.fit(table, 8, &control)));
+    let k_means = KMeans {
+        search: Search::default(),
+        tolerance: 1e-6,
+    };
+    group.bench_function("k_means", |bencher| {
+        bencher.iter(|| k_means.fit(table, 8, &control))
+    });
     let centres = k_means.partition(table, 8, &control).unwrap().sums.means();
-    let bins = SoftBins { table, view: table, criterion: &problem.criterion };
-    group.bench_function("soft_step", |bencher| bencher.iter(|| bins.value_and_gradient(&centres, 0.3, &control)));
-    group.bench_function("candidates", |bencher| bencher.iter(|| path::candidates(&problem, 0, &control)));
+    let bins = SoftBins {
+        table,
+        view: table,
+        criterion: &problem.criterion,
+    };
+    group.bench_function("soft_step", |bencher| {
+        bencher.iter(|| bins.value_and_gradient(&centres, 0.3, &control))
+    });
+    group.bench_function("candidates", |bencher| {
+        bencher.iter(|| path::candidates(&problem, 0, &control))
+    });
     group.finish();
 }
 

@@ -122,7 +122,7 @@ pub fn first_centres(
     control: &Control,
 ) -> Result<Matrix> {
     const BLENDS: [f64; 3] = [0.3, 0.1, 0.03];
-    const REHEARSAL_STEPS: usize = 60;
+    const REHEARSAL_STEPS: usize = 80;
     const REHEARSAL_ROWS_PER_BIN: usize = 200;
     let (table, criterion, n_bins) = (&problem.table, &problem.criterion, problem.n_bins);
     let viewed = table.viewed(view);
@@ -167,7 +167,7 @@ pub fn first_centres(
         criterion,
     };
     let n_steps = annealing.n_steps.min(REHEARSAL_STEPS);
-    let haste = (annealing.n_steps as f64 / n_steps as f64).min(5.0);
+    let haste = (annealing.n_steps as f64 / n_steps as f64).min(2.0);
     let rehearsal = Annealing {
         n_steps,
         learning_rate: annealing.learning_rate * haste,
