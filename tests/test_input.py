@@ -74,6 +74,9 @@ def test_integer_column_labels_are_not_names():
         (S, 2.0**-52),
         (S.astype(np.longdouble), 2.0**-52),
         (S.astype(int), 2.0**-52),
+        (np.round(S) + 1e7, 2.0**-52),
+        (np.round(S * 8) / 8, 2.0**-52),
+        (S.astype(np.float32).tolist(), 2.0**-23),
         (S.astype(">f4"), 2.0**-23),
         (S.astype(np.float16), 2.0**-10),
         (pd.DataFrame(COLUMNS).astype({"b": "float32"}), 2.0**-23),
@@ -181,3 +184,8 @@ def test_a_sample_passes_through_or_is_matched_by_name():
     assert matched.provenance.exact_fisher
     with pytest.raises(ContractError, match="weights must be omitted"):
         as_sample(sample, np.ones(6))
+
+
+def test_a_reference_point_has_an_entry_for_each_name():
+    with pytest.raises(ContractError, match="reference_point has 2 entries"):
+        ScoreSample(S, schema=("a", "b", "c"), provenance=ScoreProvenance(reference_point=(1, 1)))

@@ -19,7 +19,7 @@ NEW = np.random.default_rng(1).normal(size=(2000, 3))
 PROVENANCE = sq.ScoreProvenance(
     "estimated_ratio",
     'μ "fit"\n</script>',
-    (1.0, 0.5),
+    (1.0, 0.5, 0.5),
     {"runs": [[1, 2], [3]]},
     RatioProvenance(training_priors=((0.5, 0.5),), gauges=("a", "a")),
 )

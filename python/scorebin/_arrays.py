@@ -13,6 +13,7 @@ from scorebin._types import Floats
 from scorebin.errors import ContractError
 
 FLOAT64_EPSILON = sys.float_info.epsilon
+FLOAT32_EPSILON = 2.0**-23
 _BFLOAT16_EPSILON = 2.0**-7
 _KIND_NAMES = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
 
@@ -102,6 +103,20 @@ def packed(array: NDArray[Any]) -> Floats:
         return array
     with np.errstate(over="ignore"):  # A long double out of range is refused as infinite.
         return np.array(array, dtype=np.float64, order="C")
+
+
+def was_float32(table: Floats) -> bool:
+    """Whether some column shows that it was rounded to float32 before it was widened.
+
+    Such a column uses the last bit of float32 and none beyond; a few dozen rows are enough to tell.
+    """
+    probe = table[:: len(table) // 32 + 1]
+    used_bits = np.bitwise_or.reduce(probe.view(np.uint64)).tolist()
+    return any(
+        # Whole numbers of that length are exact.
+        bits % 2**30 == 2**29 and (probe[:, column] % 1).any()
+        for column, bits in enumerate(used_bits)
+    )
 
 
 def snapshot(array: Floats) -> Floats:

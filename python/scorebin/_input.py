@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._arrays import check_same_rows, locate, named_columns, packed, real_array
+from scorebin._arrays import (
+    FLOAT32_EPSILON,
+    check_same_rows,
+    locate,
+    named_columns,
+    packed,
+    real_array,
+    was_float32,
+)
 from scorebin._types import Floats
 from scorebin.errors import ContractError
 
@@ -53,6 +61,8 @@ def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None
             f"{listed(columns)}"
         )
     check_finite(table.values, name, table.names)
+    if table.epsilon < FLOAT32_EPSILON and was_float32(table.values):
+        return table._replace(epsilon=FLOAT32_EPSILON)
     return table
 
 

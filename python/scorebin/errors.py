@@ -18,6 +18,8 @@ class RefusalError(ScoreQuantError, ValueError, RuntimeError):
         A fixed identifier of the kind of refusal.
     """
 
+    counterexample: str
+
     def __init__(self, message: str, counterexample: str) -> None:
         super().__init__(message, counterexample)
         self.counterexample = counterexample

@@ -82,6 +82,12 @@ class ScoreSample(Value):
     ) -> None:
         schema = as_schema(schema)
         check_same_rows({"scores": scores, "weights": weights})
+        point = as_provenance(provenance).reference_point
+        if schema is not None and point is not None and np.size(point) != schema.dimension:
+            raise ContractError(
+                f"schema names {schema.dimension} parameters, but the provenance's "
+                f"reference_point has {np.size(point)} entries"
+            )
         table = score_table(scores, schema)
         given = as_weights(weights, len(table.values))
         self._fill(

@@ -31,14 +31,16 @@ def plot_information(
     return draw([partial(panel, report) for panel in (spectrum, occupancy, _matrix)], ax)
 
 
-def spectrum(report: InformationReport, ax: Axes) -> None:
-    """Draw the eigenvalues of the retained information, and their geometric mean."""
+def spectrum(report: InformationReport, ax: Axes, profiled: float | None = None) -> None:
+    """Draw the retained eigenvalues, their geometric mean, and any profiled retention."""
     shares = np.sort(report.retained_eigenvalues)[::-1]
     mean = report.geometric_mean_retention
     ax.bar(np.arange(len(shares)), shares, color="0.6")
     ax.axhline(mean, color="black", linestyle="--", label=f"all parameters: {mean:.4f}")
+    if profiled is not None:
+        ax.axhline(profiled, color="tab:red", label=f"of interest, profiled: {profiled:.4f}")
     ax.set(title="Retention by direction", ylabel="share of the unbinned information")
-    ax.set_ylim(0, 1.2 * shares.max(initial=1))
+    ax.set_ylim(0, 1.25 * shares.max(initial=1))
     count_along_x(ax, "direction")
     ax.legend(loc="upper right")
 

@@ -94,6 +94,8 @@ def label_rows(result: Binning, scores: Any, weights: Any) -> Labelled:
 def partition_panel(events: Labelled, columns: Columns) -> Panel:
     """Return the panel of `plot_partition`."""
     means = events.means()
+    if columns is None and means.shape[1] == 1:
+        columns = 0
     projection, names = (
         _fitted_view(events, means) if columns is None else _raw_view(events, columns)
     )

@@ -5,12 +5,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scorebin.information import information_report
+from scorebin._task import Task
 from scorebin.plotting._panels import AxesArgument, Panel, draw
 from scorebin.plotting.information import occupancy, spectrum
 from scorebin.plotting.optimization import history_panels
 from scorebin.plotting.partition import Binning, Columns, label_rows, partition_panel
 from scorebin.quantizer import Quantizer
+from scorebin.reports import report_on
 from scorebin.results import PartitionResult
 
 
@@ -33,12 +34,14 @@ def plot_summary(
     """
     events = label_rows(result, scores, weights)
     if isinstance(result, PartitionResult):
-        report = result.train_report
+        binned = result._binned
     else:
-        report = information_report(events.sample, events.labels, n_bins=result.n_bins)
+        task = Task.of(events.sample, result.criterion, result.n_bins)
+        binned = task.binned(events.labels).checked()
+    report = report_on(binned)
     panels: list[Panel] = [
         partition_panel(events, columns),
-        partial(spectrum, report),
+        partial(spectrum, report, profiled=binned.retention if binned.frame.interest else None),
         partial(occupancy, report),
     ]
     if not isinstance(result, Quantizer):
