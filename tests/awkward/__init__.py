@@ -1,0 +1,1 @@
+"""Awkward and bad input, through every public call that it applies to."""
