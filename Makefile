@@ -4,9 +4,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH_PYTHON ?= $(PYTHON)
 TORCH_VENV ?= .venv-torch
+PEER_PYTHON ?= python3.12
+PEER_VENV ?= .venv-peer
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build test test-torch lint
+.PHONY: build parity test test-torch lint
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -32,6 +34,16 @@ $(TORCH_VENV)/.ready: pyproject.toml
 test-torch: build $(TORCH_VENV)/.ready
 	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/test_torch_*.py tests/test_docs.py
 	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy
+
+# scorequant needs Python 3.12, so it too gets an environment of its own.
+$(PEER_VENV)/.ready: pyproject.toml
+	$(PEER_PYTHON) -m venv $(PEER_VENV)
+	$(PEER_VENV)/bin/python -m pip install --quiet --upgrade "pip>=25.1"
+	$(PEER_VENV)/bin/python -m pip install --quiet --group peer
+	touch $@
+
+parity: build $(PEER_VENV)/.ready
+	PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 $(PEER_VENV)/bin/python -m pytest -q parity
 
 lint: build
 	cargo fmt --check

@@ -42,7 +42,7 @@ fn branch_and_bound(criterion: &mut Criterion) {
         };
         group.throughput(Throughput::Elements(prove().nodes));
         group.bench_function(BenchmarkId::new("columns", width), |bencher| {
-            bencher.iter(prove)
+            bencher.iter(prove);
         });
     }
     group.finish();
