@@ -1,5 +1,6 @@
 """The input edge, on its own."""
 
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -184,6 +185,12 @@ def test_a_sample_passes_through_or_is_matched_by_name():
     assert matched.provenance.exact_fisher
     with pytest.raises(ContractError, match="weights must be omitted"):
         as_sample(sample, np.ones(6))
+
+
+def test_replacing_a_field_of_a_sample_keeps_the_others():
+    sample = replace(ScoreSample(COLUMNS, np.arange(6)), provenance=ScoreProvenance("exact"))
+    assert sample.weights.tolist() == list(range(6))
+    assert sample.schema.parameters == ("a", "b", "c")
 
 
 def test_a_reference_point_has_an_entry_for_each_name():

@@ -26,3 +26,7 @@ class RefusalError(ScoreQuantError, ValueError, RuntimeError):
 
     def __str__(self) -> str:
         return f"{self.args[0]} [{self.counterexample}]"
+
+
+class TooFewBinsError(ContractError, RefusalError):
+    """The bins cannot measure every parameter. scorequant raises either base, by the case."""

@@ -118,10 +118,9 @@ def optimize_partition(
     labels = solved["labels"]
     if task.frame.has_negative_weights and not task.frame.interest and solved["is_stable"]:
         solved, labels = _among_rules(task, Plan.of(config), initial_labels, solved, execution)
-    labels.flags.writeable = False
     binned = task.binned(labels)
     return PartitionResult(
-        labels=labels,
+        labels=labels.copy(),  # The caller may edit these before a report is read.
         objective=binned.objective,
         criterion=task.resolved.criterion,
         config=config or _DEFAULT_CONFIG,
@@ -133,6 +132,7 @@ def optimize_partition(
         exchange_stable=solved["is_stable"],
         best_remaining_gain=solved["best_gain"],
         objective_history=np.add(solved["history"]["values"], task.frame.objective_offset),
+        _labels=labels,
         _task=task if sample is scores else _with_own_rows(task),
         _binned=binned,
         _centres=solved["history"]["centres"][-1],

@@ -15,7 +15,7 @@ from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig
-from scorebin.criteria import Criterion, DOptimality
+from scorebin.criteria import Criterion, DOptimality, resolve_criterion
 from scorebin.provenance import ScoreProvenance, information_kind
 from scorebin.reports import InformationReport, report_on
 from scorebin.schema import ScoreSchema
@@ -81,6 +81,9 @@ class Quantizer(Value):
 
     def predict_scores(self, scores: Any, *, execution: ExecutionConfig | None = None) -> Labels:
         """Return the bin of each row. The columns of a data frame are matched by name."""
+        # A selection can leave a batch without rows.
+        if tuple(getattr(scores, "shape", ()))[:1] == (0,):
+            return np.empty(0, np.int32)
         sample = as_sample(scores, schema=self.schema)
         return self._predict(Rows.of(sample, execution or self.execution))
 
@@ -95,7 +98,10 @@ class Quantizer(Value):
         """Report what the rule keeps of a sample's information, with the criterion's prior."""
         sample = as_sample(scores, weights, schema=self.schema)
         self.transform._checked(sample.scores)
-        task = Task.of(sample, self.criterion, self.n_bins, rank_rtol, execution or self.execution)
+        prior = resolve_criterion(self.criterion, self.input_dim, self.schema).prior
+        task = Task.of(
+            sample, DOptimality(prior), self.n_bins, rank_rtol, execution or self.execution
+        )
         return report_on(self._bin(task).checked())
 
     def save(self, path: str | os.PathLike[str]) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,8 @@ class ScoreSample(Value):
     """
 
     scores: Floats
+    if not TYPE_CHECKING:
+        weights: Floats  # The property below, as a field, so that `dataclasses.replace` keeps it.
     given_weights: Floats | None = field(init=False)
     provenance: ScoreProvenance
     schema: ScoreSchema | None

@@ -14,7 +14,7 @@ use crate::parallel::Control;
 use crate::{Error, Result};
 
 pyo3::import_exception!(scorebin.errors, ContractError);
-pyo3::import_exception!(scorebin.errors, RefusalError);
+pyo3::import_exception!(scorebin.errors, TooFewBinsError);
 
 /// Below this many nanoseconds of work, waking a pool costs more than it gains.
 const SMALL_JOB: usize = 200_000;
@@ -25,7 +25,7 @@ impl From<Error> for PyErr {
         match error {
             Error::Input(message) => ContractError::new_err(message),
             Error::Singular(message) => {
-                RefusalError::new_err((message, "CE-DS-MARGINS-RANK-VACUITY-001"))
+                TooFewBinsError::new_err((message, "CE-DS-MARGINS-RANK-VACUITY-001"))
             }
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }

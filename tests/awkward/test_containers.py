@@ -199,3 +199,21 @@ def test_results_are_out_of_reach_of_later_edits(solve):
     scores[:], weights[:] = np.nan, -1
     clean = solve(S, WEIGHTS)
     assert getattr(found, "result", found).to_dict() == getattr(clean, "result", clean).to_dict()
+
+
+def test_editing_a_partitions_labels_leaves_its_reports_alone():
+    edited = partition(S).result
+    edited.labels[:] = 0
+    assert edited.geometry.voronoi_consistent
+    assert np.array_equal(edited.compile_quantizer().predict_scores(S), partition(S).labels)
+
+
+@pytest.mark.parametrize("batch", [S[:0], FRAME[:0], pl.DataFrame(S[:0]), pa.table(FRAME[:0])])
+def test_a_batch_without_rows_has_no_labels(batch):
+    labels = sq.fit_quantizer(FRAME, n_bins=5).predict_scores(batch)
+    assert (labels.shape, labels.dtype) == ((0,), np.int32)
+
+
+def test_a_profiled_rule_reports_on_rows_that_cannot_be_profiled():
+    fitted = rule(S, criterion=PROFILED).result
+    assert fitted.evaluate_scores(S[:2]).effective_rank == 2

@@ -85,12 +85,13 @@ def test_bad_tables(call):
     frame = pd.DataFrame(spoiled(S, np.nan), columns=["mu", "a", "b"])
     cases = [
         (frame, "row 7, column 'b'"),
-        (S[:0], "empty"),
         (S[:, :0], "empty"),
         ([], "empty"),
         (np.broadcast_to(0.0, (2**31, 3)), "rows; the limit"),
         (np.broadcast_to(0.0, (2**30, MAX_COLUMNS + 1)), "columns; the limit"),
     ]
+    if call is not TAKE_TABLES["predict"]:
+        cases.append((S[:0], "empty"))
     assert_refused(call, spoilings(S, "row 7, column 2") + cases)
 
 
@@ -134,8 +135,9 @@ def test_bad_bin_counts_in_reports(report):
 @each("solve", {name: solve for name, solve in SOLVERS.items() if name != "kmeans"})
 @pytest.mark.parametrize("n_bins", [2, 3])
 def test_centred_scores_need_more_bins_than_columns(solve, n_bins):
-    with pytest.raises(ValueError, match="at least 4 bins"):
+    with pytest.raises(sq.RefusalError, match="at least 4 bins") as caught:
         solve(S - S.mean(axis=0), n_bins=n_bins)
+    assert isinstance(caught.value, sq.ContractError)
 
 
 @pytest.mark.parametrize("solve", [partition, rule, proof])

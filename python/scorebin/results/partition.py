@@ -69,6 +69,7 @@ class PartitionResult(Value):
     exchange_stable: bool
     best_remaining_gain: float
     objective_history: Floats
+    _labels: Labels
     _task: Task
     _binned: Binned
     _centres: Floats
@@ -195,7 +196,7 @@ class PartitionResult(Value):
         """What the bins keep about the parameters of interest, here and on new rows."""
         if not self._is_profiled:
             return None
-        expected = expected_retention(self._task, self._binned, self.labels)
+        expected = expected_retention(self._task, self._binned, self._labels)
         return replace(profiled_report_on(self._binned, self.schema), expected_retention=expected)
 
     @cached_property
@@ -204,14 +205,14 @@ class PartitionResult(Value):
         if self._is_profiled:
             return None
         tolerance = self.config.gain_tolerance or 0.0
-        return measure_geometry(self._task, self._binned, self.labels, self._metric, tolerance)
+        return measure_geometry(self._task, self._binned, self._labels, self._metric, tolerance)
 
     @cached_property
     def profiled_geometry(self) -> ProfiledGeometryReport | None:
         """How far the labels are from nearest-mean; None unless profiled."""
         if not self._is_profiled:
             return None
-        return measure_profiled_geometry(self._task, self._binned, self.labels, self._metric)
+        return measure_profiled_geometry(self._task, self._binned, self._labels, self._metric)
 
     def report(self) -> InformationReport:
         """Return `train_report`."""
@@ -238,7 +239,7 @@ class PartitionResult(Value):
                 f"{self.best_remaining_gain:.3g}: run the exchange with max_iter=None",
                 "CE-D-VORONOI-CONVERSE-001",
             )
-        is_misplaced = self._rule._predict(self._task.rows) != self.labels
+        is_misplaced = self._rule._predict(self._task.rows) != self._labels
         n_misplaced = np.count_nonzero(is_misplaced & (self._task.sample.weights != 0))
         # A tolerance that the user chose leaves rows a hair past a boundary on purpose.
         is_tolerated = self.config.gain_tolerance and not self._task.frame.has_negative_weights
@@ -266,7 +267,7 @@ class PartitionResult(Value):
             summary["certified_gap"] = self.certified_gap
         return summary | {
             "n_bins": self.n_bins,
-            "n_rows": len(self.labels),
+            "n_rows": len(self._labels),
             "rank": self.rank,
             "exchange_stable": self.exchange_stable,
             "criterion": self.criterion,
