@@ -8,7 +8,7 @@ PEER_PYTHON ?= python3.12
 PEER_VENV ?= .venv-peer
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build parity test test-torch lint
+.PHONY: build demo parity test test-torch lint
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -18,6 +18,9 @@ $(VENV)/.ready: pyproject.toml
 
 build: $(VENV)/.ready
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --quiet
+
+demo: build
+	$(BIN)/python examples/nuisance_profiled_ds.py
 
 test: build
 	cargo test --quiet

@@ -33,10 +33,10 @@ fn histograms(criterion: &mut Criterion) {
         .sample_size(20)
         .throughput(Throughput::Elements(N_ROWS as u64));
     group.bench_function("locate", |bencher| {
-        bencher.iter(|| locate(black_box(&values), &cuts))
+        bencher.iter(|| locate(black_box(&values), &cuts));
     });
     group.bench_function("factorise", |bencher| {
-        bencher.iter(|| factorise(black_box(&records), 28))
+        bencher.iter(|| factorise(black_box(&records), 28));
     });
     group.bench_function("sum_8_columns", |bencher| {
         let columns = [Column::Double(&values); 8];

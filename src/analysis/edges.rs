@@ -72,11 +72,11 @@ impl Grid<'_> {
     fn whiten(&mut self) -> f64 {
         // Signed weights can leave a cell with almost no variance, but no allowed bin.
         let floor = 1e-3 * median(self.variances);
-        let mut scaled = self.slopes.clone();
-        for (mut slope, variance) in scaled.column_iter_mut().zip(self.variances) {
+        let mut roots = self.slopes.clone();
+        for (mut slope, variance) in roots.column_iter_mut().zip(self.variances) {
             slope /= variance.abs().max(floor).sqrt();
         }
-        let mut information = &scaled * scaled.transpose() + &self.prior;
+        let mut information = &roots * roots.transpose() + &self.prior;
         let scales = equilibrate(&mut information);
         let factor = Cholesky::new(information, EXPLAINED);
         let whitening = factor.whitening();

@@ -3,9 +3,14 @@
 //! Observables give features. A multinomial logistic model of the features gives each process's
 //! share of the events. A form is the mean, over those shares, of a linear function of the
 //! features for each process.
+//!
+//! Rows are worked on a tile at a time. Sums run from left to right with no fused multiply-add,
+//! so a saved rule gives the same bins whichever instructions the processor has.
 
-use crate::linalg::dot;
+use std::ops::Range;
+
 use crate::parallel::{self, Control};
+use crate::simd::{Lane, TILE, transpose};
 use crate::{Error, Result};
 
 const ROWS_PER_TASK: usize = 4096;
@@ -53,32 +58,33 @@ impl Basis {
 
     /// The features of every row, as `[row][feature]`.
     pub fn features(&self, columns: &[&[f64]], control: &Control) -> Result<Vec<f64>> {
-        self.map_rows(columns, self.n_features(), control, || {
-            |features: &[f64], out: &mut [f64]| out.copy_from_slice(features)
-        })
+        self.map_tiles(columns, self.n_features(), control, || write_rows)
     }
 
-    #[inline]
-    fn fill(&self, columns: &[&[f64]], row: usize, features: &mut [f64]) {
+    #[inline(always)]
+    fn fill(&self, columns: &[&[f64]], rows: &Range<usize>, features: &mut [Lane]) {
         let (linear, rest) = features.split_at_mut(1 + self.axes.len());
-        linear[0] = 1.0;
+        linear[0] = Lane([1.0; TILE]);
         let linear = &mut linear[1..];
-        for ((feature, axis), column) in linear.iter_mut().zip(&self.axes).zip(columns) {
-            let value = column[row].max(axis.low).min(axis.high);
-            let value = axis.log_shift.map_or(value, |shift| (value + shift).ln());
-            *feature = (value - axis.centre) / axis.scale;
+        for ((lane, axis), column) in linear.iter_mut().zip(&self.axes).zip(columns) {
+            lane.0[..rows.len()].copy_from_slice(&column[rows.clone()]);
+            *lane = each(|row| lane.0[row].max(axis.low).min(axis.high));
+            if let Some(shift) = axis.log_shift {
+                *lane = each(|row| (lane.0[row] + shift).ln());
+            }
+            *lane = each(|row| (lane.0[row] - axis.centre) / axis.scale);
         }
         let (products, hinges) = rest.split_at_mut(self.products.len());
-        for (feature, &(a, b)) in products.iter_mut().zip(&self.products) {
-            *feature = linear[a] * linear[b];
+        for (lane, &(a, b)) in products.iter_mut().zip(&self.products) {
+            *lane = each(|row| linear[a].0[row] * linear[b].0[row]);
         }
-        for (feature, &(axis, knot)) in hinges.iter_mut().zip(&self.hinges) {
-            *feature = (linear[axis] - knot).max(0.0);
+        for (lane, &(axis, knot)) in hinges.iter_mut().zip(&self.hinges) {
+            *lane = each(|row| (linear[axis].0[row] - knot).max(0.0));
         }
     }
 
-    /// Turns each row's features into `width` outputs, with one `worker()` for each task.
-    fn map_rows<T: Clone + Default + Send, W: FnMut(&[f64], &mut [T])>(
+    /// Turns each tile's features into `width` outputs a row, with one `worker()` for each task.
+    fn map_tiles<T: Clone + Default + Send, W: FnMut(&[Lane], &mut [T])>(
         &self,
         columns: &[&[f64]],
         width: usize,
@@ -90,17 +96,25 @@ impl Basis {
             return Err(Error::Input("the observables do not fit the rule".into()));
         }
         let mut outputs = vec![T::default(); n_rows * width];
-        let tasks = outputs
-            .chunks_mut(ROWS_PER_TASK * width)
-            .zip(parallel::ranges(n_rows, ROWS_PER_TASK));
-        parallel::try_map(tasks, |(outputs, rows)| {
+        let tasks = outputs.chunks_mut(ROWS_PER_TASK * width).enumerate();
+        parallel::try_map(tasks, |(task, outputs)| {
             control.check()?;
             let mut work = worker();
-            let mut features = vec![0.0; self.n_features()];
-            for (out, row) in outputs.chunks_exact_mut(width).zip(rows) {
-                self.fill(columns, row, &mut features);
-                work(&features, out);
-            }
+            let mut features = vec![Lane::ZERO; self.n_features()];
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || {
+                    for (tile, outputs) in outputs.chunks_mut(TILE * width).enumerate() {
+                        let first = task * ROWS_PER_TASK + tile * TILE;
+                        self.fill(
+                            columns,
+                            &(first..first + outputs.len() / width),
+                            &mut features,
+                        );
+                        work(&features, outputs);
+                    }
+                },
+            );
             Ok(())
         })?;
         Ok(outputs)
@@ -114,7 +128,7 @@ pub struct Forms<'a> {
     /// `[process][feature]`
     logits: &'a [f64],
     /// `[form][process][feature]`
-    forms: &'a [f64],
+    slopes: &'a [f64],
 }
 
 impl<'a> Forms<'a> {
@@ -128,50 +142,48 @@ impl<'a> Forms<'a> {
         Ok(Self {
             basis,
             logits,
-            forms,
+            slopes: forms,
         })
     }
 
     pub fn n_forms(&self) -> usize {
-        self.forms.len() / self.logits.len()
+        self.slopes.len() / self.logits.len()
     }
 
     /// Every form of every row, as `[row][form]`.
     pub fn values(&self, columns: &[&[f64]], control: &Control) -> Result<Vec<f64>> {
-        self.basis.map_rows(columns, self.n_forms(), control, || {
-            let mut evaluate = self.evaluator();
-            move |features: &[f64], out: &mut [f64]| evaluate(features, out)
-        })
+        self.map_values(columns, self.n_forms(), control, write_rows)
     }
 
     /// The largest form of every row; the first of them in a tie.
     pub fn largest(&self, columns: &[&[f64]], control: &Control) -> Result<Vec<i32>> {
-        self.basis.map_rows(columns, 1, control, || {
-            let mut evaluate = self.evaluator();
-            let mut values = vec![0.0; self.n_forms()];
-            move |features: &[f64], out: &mut [i32]| {
-                evaluate(features, &mut values);
-                let larger = |best: usize, at| if values[at] > values[best] { at } else { best };
-                out[0] = (1..values.len()).fold(0, larger) as i32;
-            }
-        })
+        self.map_values(columns, 1, control, write_largest)
     }
 
-    fn evaluator(&self) -> impl FnMut(&[f64], &mut [f64]) {
-        let mut shares = vec![0.0; self.logits.len() / self.basis.n_features()];
-        let mut terms = vec![0.0; self.logits.len()];
-        move |features, values| {
-            fill_logits(self.logits, features, &mut shares);
-            softmax(&mut shares);
-            for (terms, share) in terms.chunks_exact_mut(features.len()).zip(&shares) {
-                for (term, feature) in terms.iter_mut().zip(features) {
-                    *term = share * feature;
+    fn map_values<T: Clone + Default + Send>(
+        &self,
+        columns: &[&[f64]],
+        width: usize,
+        control: &Control,
+        write: impl Fn(&[Lane], &mut [T]) + Sync + Copy,
+    ) -> Result<Vec<T>> {
+        self.basis.map_tiles(columns, width, control, || {
+            let mut shares = vec![Lane::ZERO; self.logits.len() / self.basis.n_features()];
+            let mut terms = vec![Lane::ZERO; self.logits.len()];
+            let mut values = vec![Lane::ZERO; self.n_forms()];
+            #[inline(always)]
+            move |features: &[Lane], outputs: &mut [T]| {
+                multiply(self.logits, features, &mut shares);
+                softmax(&mut shares);
+                for (terms, share) in terms.chunks_exact_mut(features.len()).zip(&shares) {
+                    for (term, feature) in terms.iter_mut().zip(features) {
+                        *term = each(|row| share.0[row] * feature.0[row]);
+                    }
                 }
+                multiply(self.slopes, &terms, &mut values);
+                write(&values, outputs);
             }
-            for (value, form) in values.iter_mut().zip(self.forms.chunks_exact(terms.len())) {
-                *value = dot(form, &terms);
-            }
-        }
+        })
     }
 }
 
@@ -193,24 +205,18 @@ pub fn cross_entropy(
         return Err(Error::Input("the classes do not fit the features".into()));
     }
     let parts = parallel::map(parallel::ranges(classes.len(), ROWS_PER_TASK), |rows| {
-        let (mut loss, mut gradient) = (0.0, vec![0.0; logits.len()]);
-        let mut shares = vec![0.0; n_classes];
-        for row in rows.filter(|&row| weights[row] != 0.0) {
-            let features = &features[row * n_features..][..n_features];
-            let class = classes[row] as usize;
-            fill_logits(logits, features, &mut shares);
-            let own = shares[class];
-            let (largest, total) = softmax(&mut shares);
-            loss += weights[row] * (largest + total.ln() - own);
-            shares[class] -= 1.0;
-            for (gradient, share) in gradient.chunks_exact_mut(n_features).zip(&shares) {
-                let residual = weights[row] * share;
-                for (gradient, feature) in gradient.iter_mut().zip(features) {
-                    *gradient += residual * feature;
-                }
-            }
-        }
-        (loss, gradient)
+        let features = &features[rows.start * n_features..rows.end * n_features];
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                block_entropy(
+                    features,
+                    &classes[rows.clone()],
+                    &weights[rows.clone()],
+                    logits,
+                )
+            },
+        )
     });
     let (mut loss, mut gradient) = (0.0, vec![0.0; logits.len()]);
     for part in parts {
@@ -222,26 +228,131 @@ pub fn cross_entropy(
     Ok((loss, gradient))
 }
 
-#[inline]
-fn fill_logits(logits: &[f64], features: &[f64], values: &mut [f64]) {
-    for (value, logit) in values.iter_mut().zip(logits.chunks_exact(features.len())) {
-        *value = dot(logit, features);
+#[inline(always)]
+fn block_entropy(
+    features: &[f64],
+    classes: &[i32],
+    weights: &[f64],
+    logits: &[f64],
+) -> (f64, Vec<f64>) {
+    let n_features = features.len() / classes.len();
+    let (mut tile, mut shares) = (
+        vec![Lane::ZERO; n_features],
+        vec![Lane::ZERO; logits.len() / n_features],
+    );
+    let (mut loss, mut gradient) = (0.0, vec![Lane::ZERO; logits.len()]);
+    let tiles = classes.chunks(TILE).zip(weights.chunks(TILE));
+    for (features, (classes, weights)) in features.chunks(TILE * n_features).zip(tiles) {
+        transpose(features, &mut tile);
+        multiply(logits, &tile, &mut shares);
+        let (mut weight, mut own) = (Lane::ZERO, Lane::ZERO);
+        weight.0[..weights.len()].copy_from_slice(weights);
+        for (row, &class) in classes.iter().enumerate() {
+            own.0[row] = shares[class as usize].0[row];
+        }
+        let (largest, total) = softmax(&mut shares);
+        for (row, &class) in classes.iter().enumerate() {
+            loss += weight.0[row] * (largest.0[row] + total.0[row].ln() - own.0[row]);
+            shares[class as usize].0[row] -= 1.0;
+        }
+        for (gradient, share) in gradient.chunks_exact_mut(n_features).zip(&shares) {
+            let residual = each(|row| weight.0[row] * share.0[row]);
+            for (sum, feature) in gradient.iter_mut().zip(&tile) {
+                *sum = each(|row| sum.0[row] + residual.0[row] * feature.0[row]);
+            }
+        }
+    }
+    (
+        loss,
+        gradient.iter().map(|lane| lane.0.iter().sum()).collect(),
+    )
+}
+
+#[inline(always)]
+fn each(value: impl Fn(usize) -> f64) -> Lane {
+    let mut lane = Lane::ZERO;
+    for row in 0..TILE {
+        lane.0[row] = value(row);
+    }
+    lane
+}
+
+/// `outputs = matrix * inputs` for each row, with `matrix` as `[output][input]`.
+#[inline(always)]
+fn multiply(matrix: &[f64], inputs: &[Lane], outputs: &mut [Lane]) {
+    for (output, coefficients) in outputs.iter_mut().zip(matrix.chunks_exact(inputs.len())) {
+        let mut sum = Lane::ZERO;
+        for (input, coefficient) in inputs.iter().zip(coefficients) {
+            sum = each(|row| sum.0[row] + coefficient * input.0[row]);
+        }
+        *output = sum;
     }
 }
 
-/// Turns logits into shares. Returns the largest logit, and the sum of exponentials above it.
-#[inline]
-fn softmax(values: &mut [f64]) -> (f64, f64) {
-    let largest = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let mut total = 0.0;
-    for value in values.iter_mut() {
-        *value = (*value - largest).exp();
-        total += *value;
+/// Turns logits into shares. Returns the largest logit, and the sum of exponentials below it.
+#[inline(always)]
+fn softmax(values: &mut [Lane]) -> (Lane, Lane) {
+    let (mut largest, mut total) = (values[0], Lane::ZERO);
+    for value in &*values {
+        largest = each(|row| largest.0[row].max(value.0[row]));
+    }
+    for value in &mut *values {
+        *value = each(
+            #[inline(always)]
+            |row| exp_below_zero(value.0[row] - largest.0[row]),
+        );
+        total = each(|row| total.0[row] + value.0[row]);
     }
     for value in values {
-        *value /= total;
+        *value = each(|row| value.0[row] / total.0[row]);
     }
     (largest, total)
+}
+
+/// `exp(x)` to full relative precision, as other readers of a saved rule compute it, in a form that
+/// vectorises: a power of two times a Taylor polynomial of the remainder.
+#[inline(always)]
+fn exp_below_zero(x: f64) -> f64 {
+    // Adding this leaves the nearest integer in the lowest bits.
+    const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
+    const LN_2_PARTS: (f64, f64) = (0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10);
+    let x = x.max(-700.0);
+    let rounded = x * std::f64::consts::LOG2_E + ROUNDER;
+    let power = rounded - ROUNDER;
+    let remainder = x - power * LN_2_PARTS.0 - power * LN_2_PARTS.1;
+    let (mut sum, mut coefficient) = (0.0, 1.0 / 6_227_020_800.0);
+    for order in (0..=13).rev() {
+        sum = sum * remainder + coefficient;
+        coefficient *= f64::from(order);
+    }
+    sum * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
+}
+
+#[inline(always)]
+fn write_rows(lanes: &[Lane], outputs: &mut [f64]) {
+    for (row, outputs) in outputs.chunks_exact_mut(lanes.len()).enumerate() {
+        for (output, lane) in outputs.iter_mut().zip(lanes) {
+            *output = lane.0[row];
+        }
+    }
+}
+
+#[inline(always)]
+fn write_largest(lanes: &[Lane], outputs: &mut [i32]) {
+    let (mut largest, mut place) = (lanes[0], Lane::ZERO);
+    for (at, lane) in lanes.iter().enumerate() {
+        place = each(|row| {
+            if lane.0[row] > largest.0[row] {
+                at as f64
+            } else {
+                place.0[row]
+            }
+        });
+        largest = each(|row| largest.0[row].max(lane.0[row]));
+    }
+    for (output, place) in outputs.iter_mut().zip(place.0) {
+        *output = place as i32;
+    }
 }
 
 #[cfg(test)]
@@ -257,6 +368,13 @@ mod tests {
             scale: 2.0,
         };
         Basis::new(vec![axis; 2], vec![(0, 1)], vec![(1, 0.5)]).unwrap()
+    }
+
+    #[test]
+    fn the_exponential_is_exact_to_rounding() {
+        for x in (0..7000).map(|step| -0.099_97 * f64::from(step)) {
+            assert!((exp_below_zero(x) / x.exp() - 1.0).abs() < 1e-15);
+        }
     }
 
     #[test]

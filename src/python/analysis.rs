@@ -34,14 +34,14 @@ struct Features {
 
 impl Features {
     fn basis(self) -> PyResult<Basis> {
-        let axis = |(low, high, log_shift, centre, scale)| Axis {
+        let named = |(low, high, log_shift, centre, scale)| Axis {
             low,
             high,
             log_shift,
             centre,
             scale,
         };
-        let axes = self.axes.into_iter().map(axis).collect();
+        let axes = self.axes.into_iter().map(named).collect();
         Ok(Basis::new(axes, self.products, self.hinges)?)
     }
 }

@@ -6,8 +6,8 @@ import numpy as np
 import pyhf
 import pytest
 import uproot
-from iminuit import Minuit
 
+from benches.analysis_gains import minuit_sigma
 from scorebin import ContractError
 from scorebin import analysis as sa
 from scorebin.analysis import plotting
@@ -16,17 +16,6 @@ from scorebin.analysis._rules import Features
 from .models import NORMS, SHAPES, XS, model_of, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
-
-
-def minuit_sigma(spec):
-    """Hesse's error at the Asimov point. ``pyhf.Workspace`` also checks the schema."""
-    pdf = pyhf.Workspace(json.loads(json.dumps(spec))).model()
-    start = pdf.config.suggested_init()
-    start[pdf.config.poi_index] = 1.0
-    data = pdf.expected_data(start)
-    minuit = Minuit(lambda point: -2 * pdf.logpdf(point, data)[0], start)
-    minuit.fixed, minuit.errors = pdf.config.suggested_fixed(), 0.01
-    return minuit.hesse().errors[pdf.config.poi_index]
 
 
 def test_sigma_agrees_with_pyhf_and_minuit(events, model, regions, edges, shared_budget):

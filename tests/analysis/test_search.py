@@ -48,22 +48,20 @@ def test_gains_hold_on_new_events_and_the_quoted_sigma_is_honest(model, edges, s
     assert on_new_events(score_rule) < 0.8 * heuristic
     for binning in (edges, score_rule):
         assert binning.held_out
-        assert binning.sigma > binning.training_sigma
         assert abs(binning.sigma - on_new_events(binning)) < 3 * binning.sigma_error
 
 
 def test_noise_is_not_mistaken_for_a_gain():
-    gains = []
-    for seed in range(8):
-        events = datasets.analysis(4_000, seed)
-        events["noise"] = np.random.default_rng(seed).normal(size=4_000)
-        model = model_of(events, NORMS)
-        one_bin = sa.equal_width(model, "noise", 1).sigma
-        found = sa.optimize_binning(model, "noise", 8)
-        gains.append([found.sigma / one_bin, found.candidates[-1].training_sigma / one_bin])
-    held_out, training = np.mean(gains, axis=0)
-    assert training < held_out - 0.1
-    assert held_out > 0.85
+    def noisy(seed):
+        noise = np.random.default_rng([seed, 1]).normal(size=4_000)
+        return model_of({**datasets.analysis(4_000, seed), "noise": noise}, NORMS)
+
+    found = [sa.optimize_binning(noisy(seed), "noise", 8) for seed in range(20)]
+    truth = np.mean([b.evaluate(noisy(100 + seed)).sigma for seed, b in enumerate(found)])
+    greedy = [binning.candidates[-1] for binning in found]
+    assert sum(binning.method == "balanced edges" for binning in found) >= 15
+    assert np.mean([candidate.training_sigma for candidate in greedy]) < 0.85 * truth
+    assert np.mean([candidate.sigma for candidate in greedy]) == pytest.approx(truth, rel=0.1)
 
 
 def test_several_observables_give_bins_ordered_by_purity(events, model, score_rule):

@@ -112,15 +112,6 @@ def _binding(requirements: list[Requirement], cells: Sums, wanted: int, possible
     )
 
 
-def merge_costs(first: Sums, second: Sums, metric: Floats) -> Floats:
-    """The information, in ``metric``, that joining each bin of one with each of the other loses."""
-    values, vectors = np.linalg.eigh(metric)
-    root = vectors * np.sqrt(np.maximum(values, 0))
-    a, b = (np.maximum(sums.count_variances, 1e-100) for sums in (first, second))
-    steps = (first.slopes @ root / a[:, None])[:, None] - second.slopes @ root / b[:, None]
-    return np.asarray((steps**2).sum(axis=-1) / (1 / a[:, None] + 1 / b))
-
-
 def merge_greedily(cells: Sums, budget: Budget, elsewhere: Floats) -> Division:
     """Join cells that have no order, two at a time: first to keep the limits, then the budget."""
     bins = np.arange(cells.n_bins)
@@ -146,8 +137,7 @@ def merge_greedily(cells: Sums, budget: Budget, elsewhere: Floats) -> Division:
 def _merge_losses(bins: Sums, first: Bins, second: Bins, elsewhere: Floats) -> Floats:
     """The rise in the signal strength's variance; joining two bins takes away a rank-one term."""
     covariance = covariance_of(bins.data_information() + elsewhere)
-    variances = np.maximum(bins.count_variances, 1e-100)
-    means = np.where((bins.yields.sum(axis=1) > 0)[:, None], bins.slopes, 0) / variances[:, None]
+    variances, means = np.maximum(bins.count_variances, 1e-100), bins.means
     steps = means[first] - means[second]
     solved = steps @ covariance
     left = 1 / variances[first] + 1 / variances[second] - (solved * steps).sum(axis=1)

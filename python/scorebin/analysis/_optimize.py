@@ -68,7 +68,7 @@ def optimize_binning(
     limits: BinLimits = _DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
-    folds: int | None = 5,
+    folds: int | None = 10,
     seed: int = 0,
 ) -> Binning:
     """Choose the bins that minimise the uncertainty on the signal strength.
@@ -125,7 +125,7 @@ def scan_bins(
     limits: BinLimits = _DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
-    folds: int | None = 5,
+    folds: int | None = 10,
     seed: int = 0,
 ) -> BinScan:
     """Run `optimize_binning` for several bin budgets, by default up to 32.
@@ -163,7 +163,7 @@ def rebin(
     systematics: Iterable[Systematic] = (),
     limits: BinLimits = _DEFAULT_LIMITS,
     fixed: Any = None,
-    folds: int | None = 5,
+    folds: int | None = 10,
     seed: int = 0,
 ) -> Binning:
     """Merge the fine bins of a workspace or of histograms, as `optimize_binning` would.

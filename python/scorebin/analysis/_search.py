@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from scorebin._types import Floats
 from scorebin.analysis._binning import Binning, CandidateScore
@@ -17,7 +16,7 @@ from scorebin.analysis._candidates import (
     Trial,
     grids_on,
 )
-from scorebin.analysis._division import Budget, LimitsError, merge_costs
+from scorebin.analysis._division import Budget, LimitsError
 from scorebin.analysis._grid import cells_for
 from scorebin.analysis._limits import BinLimits
 from scorebin.analysis._model import Model
@@ -151,15 +150,11 @@ class Search:
         """Renumber a fold's bins as the final rule's bins that are most like them."""
         target = final.total()
         covariance = covariance_of(target.data_information() + self._elsewhere(ALL_GROUPS))
-        metric = np.outer(covariance[0], covariance[0]) / covariance[0, 0] + 0.1 * covariance
-        costs = merge_costs(fold.total(training), target, metric)
-        bins = np.empty(fold.n_bins, dtype=np.intp)
-        for channel in np.unique(fold.channels):
-            own, theirs = (np.flatnonzero(sums.channels == channel) for sums in (fold, final))
-            block = costs[np.ix_(own, theirs)]
-            bins[own] = theirs[block.argmin(axis=1)]
-            rows, columns = linear_sum_assignment(block)
-            bins[own[rows]] = theirs[columns]
+        # Distance in all scores, with that along the signal's efficient score counted twice.
+        metric = covariance + np.outer(covariance[0], covariance[0]) / covariance[0, 0]
+        steps = fold.total(training).means[:, None] - target.means
+        distances = ((steps @ metric) * steps).sum(axis=-1)
+        bins = np.where(fold.channels[:, None] == final.channels, distances, np.inf).argmin(axis=1)
         return fold.merged(bins, final.channels)
 
     def _ordered(self, trial: Trial) -> Rules:

@@ -54,6 +54,15 @@ class Sums:
         """The Poisson variance of each bin's count, plus the Barlow-Beeston term."""
         return np.asarray((self.yields + self.variances).sum(axis=-1))
 
+    @property
+    def means(self) -> Floats:
+        """Each bin's score: its slopes over its variance, or 0 without a positive yield."""
+        return np.asarray(self.slopes / self._usable_variances[..., None])
+
+    @property
+    def _usable_variances(self) -> Floats:
+        return np.where(self.yields.sum(axis=-1) > 0, self.count_variances, np.inf)
+
     def total(self, groups: Mask = ALL_GROUPS) -> Self:
         """The sums of some groups, scaled to the yields and the precision of the whole sample."""
         return self._mapped(lambda values: values[groups].sum(axis=0) * (N_GROUPS / groups.sum()))
@@ -83,8 +92,7 @@ class Sums:
 
     def data_information(self) -> Floats:
         """The information of the counts. A bin without a positive yield has none."""
-        usable = self.yields.sum(axis=-1) > 0
-        roots = self.slopes / np.sqrt(np.where(usable, self.count_variances, np.inf))[..., None]
+        roots = self.slopes / np.sqrt(self._usable_variances)[..., None]
         return np.asarray(roots.swapaxes(-1, -2) @ roots)
 
     def information(self) -> Floats:

@@ -1,0 +1,108 @@
+"""Measure what `scorebin.analysis` gains over TransfoD on events that took no part in the choice.
+
+python -m benches.analysis_gains [--monoz FOLDER]
+"""
+
+import argparse
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyhf
+from iminuit import Minuit
+
+from examples import atlas_monoz
+from scorebin import analysis as sa
+from scorebin import datasets
+
+N_BINS = 8
+
+
+def synthetic_model(seed: int) -> sa.Model:
+    norms = [
+        sa.Normalization(f"{name}_norm", name, s) for name, s in datasets.ANALYSIS_NORMS.items()
+    ]
+    shapes = [sa.WeightVariation(name, f"{name}_up", f"{name}_down") for name in ("scale", "tune")]
+    return sa.Model(
+        datasets.analysis(400_000, seed),
+        process="process",
+        weight="weight",
+        signal="signal",
+        systematics=norms + shapes,
+    )
+
+
+def minuit_sigma(spec: Mapping[str, Any]) -> float:
+    """Hesse's error at the Asimov point. ``pyhf.Workspace`` also checks the schema."""
+    pdf = pyhf.Workspace(spec).model()
+    start = pdf.config.suggested_init()
+    start[pdf.config.poi_index] = 1.0
+    data = pdf.expected_data(start)
+    minuit = Minuit(lambda point: -2 * pdf.logpdf(point, data)[0], start)
+    minuit.fixed, minuit.errors = pdf.config.suggested_fixed(), 0.01
+    return float(minuit.hesse().errors[pdf.config.poi_index])
+
+
+def measure(
+    title: str, pairs: Iterable[tuple[sa.Model, sa.Model]], classifier: str, on: Sequence[str]
+) -> None:
+    """Choose on the first model of each pair, and judge on the second."""
+    found = []
+    for chosen_on, new in pairs:
+        binning = sa.optimize_binning(chosen_on, on, N_BINS)
+        theirs, ours = sa.compare(new, [sa.transfo_d(chosen_on, classifier), binning]).rows
+        is_broken = bool(binning.evaluate(chosen_on).broken_limits)
+        mismatch = abs(minuit_sigma(binning.to_pyhf(chosen_on)) / binning.training_sigma - 1)
+        found.append((theirs.sigma, ours.sigma, binning.sigma, ours.ratio, is_broken, mismatch))
+    heuristic, sigma, quoted, ratio, broken, mismatches = np.array(found).T
+    print(
+        f"| {title} | {heuristic.mean():.3f} | {sigma.mean():.3f} "
+        f"| {ratio.mean():.3f} ± {ratio.std(ddof=1) / len(ratio) ** 0.5:.3f} | {quoted.mean():.3f} "
+        f"| {broken.sum():.0f} | {mismatches.max():.2%} |",
+        flush=True,
+    )
+
+
+def measure_synthetic(n_pairs: int) -> None:
+    for on in (["bdt"], ["x0", "x1", "x2"]):
+        pairs = (
+            (synthetic_model(2 * seed), synthetic_model(2 * seed + 1)) for seed in range(n_pairs)
+        )
+        measure(f"synthetic, `{', '.join(on)}`", pairs, "bdt", on)
+
+
+def measure_monoz(folder: Path, n_pairs: int) -> None:
+    """One half trains the classifiers and chooses the bins. Each half has the whole yield."""
+    events, halves = atlas_monoz.read_samples(folder), []
+    for seed in range(n_pairs):
+        is_first = np.random.default_rng([seed, 1]).permutation(len(events)) % 2 == 0
+        classified = atlas_monoz.classify(events, seed, usable=is_first)
+        classified[atlas_monoz.WEIGHT] *= 2
+        halves.append((classified[is_first], classified[~is_first]))
+    outputs = atlas_monoz.OUTPUTS
+    for title, floating, on in (
+        ("mono-Z, the signal's output", (), outputs[:1]),
+        ("mono-Z, three yields floating, five outputs", atlas_monoz.FLOATING, outputs),
+    ):
+        pairs = (
+            (atlas_monoz.build_model(a, floating), atlas_monoz.build_model(b, floating))
+            for a, b in halves
+        )
+        measure(title, pairs, outputs[0], on)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--monoz", type=Path, help="the folder of ATLAS samples")
+    parser.add_argument("--pairs", type=int, default=10, help="pairs of samples for each case")
+    options = parser.parse_args()
+    print("| Case | TransfoD(4, 4) | scorebin | Ratio | Quoted | Limits broken | Off pyhf by |")
+    print("| --- " * 7 + "|")
+    measure_synthetic(options.pairs)
+    if options.monoz:
+        measure_monoz(options.monoz, options.pairs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Runnable studies, and the helpers that their tutorials import."""
