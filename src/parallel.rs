@@ -4,7 +4,7 @@
 //! runs serially, so rayon's global pool, which hangs in a forked child, is never started.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
@@ -53,7 +53,17 @@ pub fn try_map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> Result<R> + Sync + Send,
 ) -> Result<Vec<R>> {
-    map(items, work).into_iter().collect()
+    // Items after a failure are skipped; those before it still run, so the error is always the same.
+    let failed_at = AtomicUsize::new(usize::MAX);
+    let outcomes = map(items.into_iter().enumerate(), |(index, item)| {
+        if index > failed_at.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        work(item).inspect_err(|_| {
+            failed_at.fetch_min(index, Ordering::Relaxed);
+        })
+    });
+    outcomes.into_iter().collect()
 }
 
 /// Runs two jobs, side by side where there are threads.

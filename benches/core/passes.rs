@@ -20,24 +20,24 @@ fn passes(criterion: &mut Criterion) {
         let mut labels = vec![0; N_ROWS];
         let name = |kernel: &str| format!("{kernel}/{n_columns}x{n_bins}");
         group.bench_function(name("frame"), |bencher| {
-            bencher.iter(|| Frame::new(&rows, &FrameOptions::default(), &control))
+            bencher.iter(|| Frame::new(&rows, &FrameOptions::default(), &control));
         });
         group.bench_function(name("whiten_and_merge"), |bencher| {
-            bencher.iter(|| sample.problem(n_bins))
+            bencher.iter(|| sample.problem(n_bins));
         });
         group.bench_function(name("predict"), |bencher| {
-            bencher.iter(|| rule.predict(&rows, &sample.frame.matrix, &mut labels, &control))
+            bencher.iter(|| rule.predict(&rows, &sample.frame.matrix, &mut labels, &control));
         });
         group.bench_function(name("bin_totals"), |bencher| {
-            bencher.iter(|| rows.totals(&labels, n_bins, 1.0))
+            bencher.iter(|| rows.totals(&labels, n_bins, 1.0));
         });
         group.bench_function(name("fingerprint"), |bencher| {
-            bencher.iter(|| rows.fingerprint())
+            bencher.iter(|| rows.fingerprint());
         });
     }
     let signed = Sample::new(4, &[], 0.1);
     group.bench_function("merge_signed/4", |bencher| {
-        bencher.iter(|| signed.problem(16))
+        bencher.iter(|| signed.problem(16));
     });
     group.finish();
 }

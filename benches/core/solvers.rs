@@ -73,7 +73,7 @@ fn rules(criterion: &mut Criterion) {
         tolerance: 1e-6,
     };
     group.bench_function("k_means", |bencher| {
-        bencher.iter(|| k_means.fit(table, 8, &control))
+        bencher.iter(|| k_means.fit(table, 8, &control));
     });
     let centres = k_means.partition(table, 8, &control).unwrap().sums.means();
     let bins = SoftBins {
@@ -82,10 +82,10 @@ fn rules(criterion: &mut Criterion) {
         criterion: &problem.criterion,
     };
     group.bench_function("soft_step", |bencher| {
-        bencher.iter(|| bins.value_and_gradient(&centres, 0.3, &control))
+        bencher.iter(|| bins.value_and_gradient(&centres, 0.3, &control));
     });
     group.bench_function("candidates", |bencher| {
-        bencher.iter(|| path::candidates(&problem, 0, &control))
+        bencher.iter(|| path::candidates(&problem, 0, &control));
     });
     group.finish();
 }

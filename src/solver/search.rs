@@ -15,6 +15,8 @@ use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::{Label, Table};
 
+const MOST_CONTENDERS: usize = 256;
+
 pub fn knob(name: &str, default: f64) -> f64 {
     static KNOBS: std::sync::OnceLock<std::collections::HashMap<String, f64>> =
         std::sync::OnceLock::new();
@@ -173,7 +175,7 @@ impl Search {
                     knob("STEPS0", 20.0) as usize,
                 )
             })?);
-            field = stage.shortlist(field);
+            field = stage.shortlist(field)?;
             if field.len() <= known.max(knob("ALONE", 1.0) as usize) {
                 break;
             }
@@ -251,16 +253,16 @@ impl Stage<'_> {
 
     /// Takes every candidate some steps further, and shortlists them.
     fn advance(&self, field: &[Candidate], max_steps: usize) -> Result<Vec<Candidate>> {
-        Ok(self.shortlist(parallel::try_map(field, |candidate| {
+        self.shortlist(parallel::try_map(field, |candidate| {
             self.resume(candidate, max_steps)
-        })?))
+        })?)
     }
 
     /// Seeds and converges, then adds centres where the error is and merges away as many, for as
     /// long as that gains. Batch steps alone cannot carry a centre from one region to another.
     fn start(&self, random: &mut ChaCha8Rng) -> Result<Candidate> {
         let none = Matrix::zeros(self.table.rank(), 0);
-        let seeds = add_centres(self.table, &none, self.n_bins, random);
+        let seeds = add_centres(self.table, &none, self.n_bins, random, self.control)?;
         let patience = knob("PATIENCE0", 10.0);
         let (mut best, _) = self.converge(&Rule::euclidean(seeds), patience, usize::MAX)?;
         let mut count = (self.n_bins / knob("BREATH", 6.0) as usize)
@@ -270,7 +272,7 @@ impl Stage<'_> {
             count = 0;
         }
         while count > 0 {
-            let more = add_centres(self.table, &best.rule.centres, count, random);
+            let more = add_centres(self.table, &best.rule.centres, count, random, self.control)?;
             let (crowded, sums) =
                 self.converge(&Rule::euclidean(more), knob("CROWD", 0.5), usize::MAX)?;
             let fewer = merge_cheapest(&sums, count);
@@ -287,21 +289,26 @@ impl Stage<'_> {
     }
 
     /// The candidates that differ from each other and could yet prove the best, best first.
-    fn shortlist(&self, mut field: Vec<Candidate>) -> Vec<Candidate> {
+    fn shortlist(&self, mut field: Vec<Candidate>) -> Result<Vec<Candidate>> {
         field.sort_by(|a, b| b.value.total_cmp(&a.value));
         let spread = self.objective.loss(field[0].value) / (self.table.len() as f64).sqrt();
         let cutoff = field[0].value - knob("WINDOW", 3.0) * spread;
-        let mut kept: Vec<Vec<Label>> = Vec::new();
-        field.retain(|candidate| {
-            if !kept.is_empty() && candidate.value < cutoff {
-                return false;
+        let (mut kept, mut labellings) = (Vec::new(), Vec::<Vec<Label>>::new());
+        for candidate in field {
+            if kept.len() == MOST_CONTENDERS || (!kept.is_empty() && candidate.value < cutoff) {
+                break;
             }
+            self.control.check()?;
             let labels = candidate.rule.assign(self.witness);
-            let is_new = kept.iter().all(|other| differ(&labels, other, self.n_bins));
-            kept.extend(is_new.then_some(labels));
-            is_new
-        });
-        field
+            if labellings
+                .iter()
+                .all(|other| differ(&labels, other, self.n_bins))
+            {
+                labellings.push(labels);
+                kept.push(candidate);
+            }
+        }
+        Ok(kept)
     }
 }
 

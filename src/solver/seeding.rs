@@ -3,7 +3,9 @@
 use pulp::Simd;
 use rand::{Rng, RngExt};
 
+use crate::Result;
 use crate::linalg::{Matrix, Vector, column, columns};
+use crate::parallel::Control;
 use crate::simd::{Lane, Pack, TILE};
 use crate::sums::Sums;
 use crate::table::Table;
@@ -81,15 +83,23 @@ fn cover_with<S: Simd>(
 }
 
 /// `centres` (perhaps none) and `count` more, which are rows of the table.
-pub fn add_centres(table: &Table, centres: &Matrix, count: usize, random: &mut impl Rng) -> Matrix {
+pub fn add_centres(
+    table: &Table,
+    centres: &Matrix,
+    count: usize,
+    random: &mut impl Rng,
+    control: &Control,
+) -> Result<Matrix> {
     let mut all: Vec<Vector> = centres.column_iter().map(Vector::from).collect();
     let mut coverage = Coverage::uniform(table, 1e200);
     let (mut trial, mut best) = (coverage.clone(), coverage.clone());
     for centre in columns(centres) {
+        control.check()?;
         cover(table, centre, &coverage, &mut trial);
         std::mem::swap(&mut coverage, &mut trial);
     }
     for _ in 0..count {
+        control.check()?;
         let mut chosen: Option<(f64, Vector)> = None;
         for _ in 0..if all.is_empty() { 1 } else { TRIALS } {
             let centre = table.point(coverage.draw(table, random));
@@ -103,7 +113,7 @@ pub fn add_centres(table: &Table, centres: &Matrix, count: usize, random: &mut i
         std::mem::swap(&mut coverage, &mut best);
         all.extend(chosen.map(|(_, centre)| centre));
     }
-    Matrix::from_columns(&all)
+    Ok(Matrix::from_columns(&all))
 }
 
 /// The means that remain after merging `count` disjoint pairs of bins, cheapest first (Ward's cost).
