@@ -133,14 +133,6 @@ impl Ceiling {
                     slope.dot(&intervals.direction),
                     criterion.value(&intervals.partition.sums),
                 );
-                if crate::solver::search::knob("DEBUG", 0.0) > 0.0 {
-                    eprintln!(
-                        "probe rows {} bound {:.10} rating {rating:.10} grad {:.2e}",
-                        table.len(),
-                        bound.ln(),
-                        slope.rows(0, n_nuisance).norm()
-                    );
-                }
                 if best.as_ref().is_none_or(|(highest, _)| rating > *highest) {
                     best = Some((rating, intervals.clone()));
                 }

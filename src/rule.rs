@@ -96,23 +96,30 @@ impl Rule {
         tile: &[Lane],
         pack: usize,
     ) -> (Pack<S>, Pack<S>) {
-        let mut best = Pack::splat(simd, f64::INFINITY);
-        let (mut second, mut label) = (best, Pack::splat(simd, 0.0));
+        let far = Pack::splat(simd, f64::INFINITY);
+        let mut race = Race::<S, MARGIN> {
+            best: far,
+            second: far,
+            label: Pack::splat(simd, 0.0),
+        };
+        let (pairs, odd) = self.offsets.as_chunks::<2>();
         let mut slopes = self.slopes.as_slice();
-        for (bin, &offset) in self.offsets.iter().enumerate() {
-            let Some((slope, rest)) = slopes.split_at_checked(tile.len()) else {
-                break;
-            };
+        for (pair, &offsets) in pairs.iter().enumerate() {
+            let (both, rest) = slopes.split_at(2 * tile.len());
+            let [first, second] =
+                Pack::dot_pair(simd, tile, pack, both.split_at(tile.len()).into(), offsets);
+            race.enter(simd, 2 * pair, first);
+            race.enter(simd, 2 * pair + 1, second);
             slopes = rest;
-            let distance = Pack::dot(simd, tile, pack, slope, offset);
-            // The label travels as raw bits; it is only ever selected.
-            label = distance.if_less(best, Pack::splat(simd, f64::from_bits(bin as u64)), label);
-            if MARGIN {
-                second = second.min(best.max(distance));
-            }
-            best = best.min(distance);
         }
-        (label, second - best)
+        if let [offset] = odd {
+            race.enter(
+                simd,
+                2 * pairs.len(),
+                Pack::dot(simd, tile, pack, slopes, *offset),
+            );
+        }
+        (race.label, race.second - race.best)
     }
 
     /// Labels a table. Rows within rounding of a boundary may fall on either side.
@@ -158,6 +165,29 @@ impl Rule {
             let side = towards_rival.dot(&((point - held) + (point - rival)));
             (!side.is_nan()).then_some(if side > 0.0 { bin } else { best })
         })
+    }
+}
+
+/// The nearest bin so far, and with `MARGIN` the distance of the runner-up.
+struct Race<S: Simd, const MARGIN: bool> {
+    best: Pack<S>,
+    second: Pack<S>,
+    /// Raw bits, which are only ever selected.
+    label: Pack<S>,
+}
+
+impl<S: Simd, const MARGIN: bool> Race<S, MARGIN> {
+    #[inline(always)]
+    fn enter(&mut self, simd: S, bin: usize, distance: Pack<S>) {
+        self.label = distance.if_less(
+            self.best,
+            Pack::splat(simd, f64::from_bits(bin as u64)),
+            self.label,
+        );
+        if MARGIN {
+            self.second = self.second.min(self.best.max(distance));
+        }
+        self.best = self.best.min(distance);
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
-use crate::linalg::{Matrix, columns};
+use crate::linalg::{Matrix, column};
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -176,6 +176,28 @@ impl<S: Simd> Pack<S> {
         total
     }
 
+    /// Two [`dot`](Self::dot)s at once, which load the tile once and keep twice the work in flight.
+    #[inline(always)]
+    pub fn dot_pair(
+        simd: S,
+        tile: &[Lane],
+        pack: usize,
+        coefficients: [&[f64]; 2],
+        starts: [f64; 2],
+    ) -> [Self; 2] {
+        let (mut first, mut second) = (Self::splat(simd, starts[0]), Self::splat(simd, starts[1]));
+        let (a, b) = (
+            &coefficients[0][..tile.len()],
+            &coefficients[1][..tile.len()],
+        );
+        for (axis, lane) in tile.iter().enumerate() {
+            let values = Self::load(simd, lane, pack);
+            first = values.mul_add(Self::splat(simd, a[axis]), first);
+            second = values.mul_add(Self::splat(simd, b[axis]), second);
+        }
+        [first, second]
+    }
+
     /// Each row's squared distance from `point`.
     #[inline(always)]
     pub fn distance(simd: S, tile: &[Lane], pack: usize, point: &[f64]) -> Self {
@@ -192,9 +214,16 @@ impl<S: Simd> Pack<S> {
 #[pulp::with_simd(project = pulp::Arch::new())]
 #[inline(always)]
 pub fn project_with<S: Simd>(simd: S, tile: &[Lane], matrix: &Matrix, output: &mut [Lane]) {
-    for (lane, column) in output.iter_mut().zip(columns(matrix)) {
-        for pack in 0..Pack::<S>::COUNT {
-            Pack::dot(simd, tile, pack, column, 0.0).store(lane, pack);
+    let (pairs, odd) = output[..matrix.ncols()].as_chunks_mut::<2>();
+    for pack in 0..Pack::<S>::COUNT {
+        for (pair, lanes) in pairs.iter_mut().enumerate() {
+            let columns = [column(matrix, 2 * pair), column(matrix, 2 * pair + 1)];
+            let [first, second] = Pack::dot_pair(simd, tile, pack, columns, [0.0; 2]);
+            first.store(&mut lanes[0], pack);
+            second.store(&mut lanes[1], pack);
+        }
+        if let [lane] = odd {
+            Pack::dot(simd, tile, pack, column(matrix, matrix.ncols() - 1), 0.0).store(lane, pack);
         }
     }
 }

@@ -31,6 +31,8 @@ impl Sums {
                 2 => Self::add_tile::<2>,
                 3 => Self::add_tile::<3>,
                 4 => Self::add_tile::<4>,
+                5 => Self::add_tile::<5>,
+                6 => Self::add_tile::<6>,
                 _ => Self::add_tile::<0>,
             };
             for tile in tiles {

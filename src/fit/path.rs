@@ -12,11 +12,15 @@ use crate::problem::Problem;
 use crate::rule::Rule;
 use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
-use crate::solver::search::{Search, knob};
+use crate::solver::search::Search;
 use crate::solver::starts::k_means_in_blend;
 use crate::sums::Sums;
 use crate::tilt::TiltSearch;
 
+/// The least nuisance information that bins may keep, in units of its sampling noise.
+const FLOOR: f64 = 15.0;
+/// A rule does not need the last few moves that stability does.
+const MAX_SCANS: usize = 6;
 /// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
 const BLENDS: [f64; 8] = [1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4];
 
@@ -26,8 +30,8 @@ pub struct Candidate {
     pub rule: Rule,
 }
 
-/// Binned information below some multiple of its sampling noise cannot be relied on, so every
-/// blend but plain D must keep the nuisances above that floor, or above half of what `known` keeps.
+/// Binned information near its sampling noise cannot be relied on, so every blend but plain D must
+/// keep the nuisances above a floor. The floor is lowered until the bins `known` clear it well.
 pub fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
     let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
     let table = &problem.table;
@@ -35,19 +39,12 @@ pub fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
         * (0..table.len())
             .map(|row| table.weight(row).powi(2))
             .sum::<f64>();
-    let floors =
-        std::iter::successors(Some(knob("FLOOR", 15.0) * noise), |floor| Some(floor * 0.8));
-    let is_met = |floor: &f64| {
-        criterion
-            .with_floor(knob("SLACK", 1.5) * floor)
-            .factor(known)
-            .is_regular()
-    };
+    let floors = std::iter::successors(Some(FLOOR * noise), |floor| Some(floor * 0.8));
+    let is_met = |floor: &f64| criterion.with_floor(1.5 * floor).factor(known).is_regular();
     let floor = floors.take(if blend < 1.0 { 50 } else { 0 }).find(is_met);
     criterion.with_floor(floor.unwrap_or(0.0))
 }
 
-/// A rule does not need the last few moves that stability does.
 fn improve(
     problem: &Problem,
     criterion: &Criterion,
@@ -55,7 +52,7 @@ fn improve(
     control: &Control,
 ) -> Result<Outcome> {
     let exchange = Exchange {
-        max_scans: knob("PATHSCANS", 6.0) as usize,
+        max_scans: MAX_SCANS,
         ..Exchange::default()
     };
     exchange.run(&problem.table, criterion, start, control)
@@ -65,7 +62,7 @@ fn improve(
 pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec<Candidate>> {
     let search = Search {
         seed,
-        n_starts: knob("PATHSTARTS", 4.0) as usize,
+        n_starts: 4,
         ..Search::default()
     };
     problem.require_enough_bins()?;

@@ -6,7 +6,6 @@ use pulp::Simd;
 
 use super::band::Band;
 use super::partition::Partition;
-use super::search::knob;
 use crate::Result;
 use crate::criterion::Objective;
 use crate::parallel::{self, Control};
@@ -15,6 +14,11 @@ use crate::simd::TILE;
 use crate::sums::Sums;
 use crate::table::{Label, Table};
 
+/// The share of the rows in the working set, and the steps before it is chosen again.
+const BAND_SHARE: f64 = 0.12;
+const STEPS_PER_BAND: usize = 20;
+/// On a smaller table the working set costs more than it saves.
+const BAND_FROM_ROWS_PER_BIN: usize = 500;
 /// When to stop stepping.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -112,15 +116,12 @@ pub fn converge(
     limits: Limits,
     control: &Control,
 ) -> Result<f64> {
-    let steps_per_band = knob("PERBAND", 20.0) as usize;
-    if table.len() < knob("BANDROWS", 500.0) as usize * partition.sums.n_bins()
-        || limits.max_steps < 6
-    {
+    if table.len() < BAND_FROM_ROWS_PER_BIN * partition.sums.n_bins() || limits.max_steps < 6 {
         return accelerate(table, partition, objective, limits, control);
     }
     let mut margins = vec![0.0; table.len()];
     let (mut value, mut metric) = objective.value_and_metric(&partition.sums);
-    for steps in parallel::ranges(limits.max_steps, steps_per_band) {
+    for steps in parallel::ranges(limits.max_steps, STEPS_PER_BAND) {
         relabel(
             table,
             partition,
@@ -128,7 +129,7 @@ pub fn converge(
             &mut margins,
             control,
         )?;
-        let mut band = Band::new(table, partition, &margins, knob("LSHARE", 0.12));
+        let mut band = Band::new(table, partition, &margins, BAND_SHARE);
         let inner = Limits {
             max_steps: steps.len() - 1,
             ..limits
@@ -137,7 +138,7 @@ pub fn converge(
         band.write_back(partition);
         let before = value;
         (value, metric) = objective.value_and_metric(&partition.sums);
-        if value - before <= limits.min_gain * steps_per_band as f64 {
+        if value - before <= limits.min_gain * STEPS_PER_BAND as f64 {
             break;
         }
     }

@@ -6,7 +6,6 @@ pub mod lloyd;
 mod partition;
 pub mod sample;
 pub mod search;
-mod seeding;
 pub mod starts;
 pub mod strategy;
 

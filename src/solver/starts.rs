@@ -4,7 +4,7 @@ use rand::seq::SliceRandom;
 
 use super::exchange::Anchored;
 use super::partition::Partition;
-use super::search::{Candidate, Search, knob, stream};
+use super::search::{Candidate, Search, stream};
 use crate::Result;
 use crate::ceiling::{Ceiling, Intervals};
 use crate::criterion::{Objective, RIDGE, Trace};
@@ -35,8 +35,7 @@ pub fn searched(problem: &Problem, search: Search, control: &Control) -> Result<
     if criterion.is_plain() {
         let field = search.run(table, &criterion.with_ridge(RIDGE), n_bins, control)?;
         // The exchange gains about this much on top of converged batch steps.
-        let reach = knob("REACH", 2.0) * criterion.loss(field[0].value) * n_bins as f64
-            / table.len() as f64;
+        let reach = 2.0 * criterion.loss(field[0].value) * n_bins as f64 / table.len() as f64;
         let contenders = field
             .iter()
             .filter(|rival| rival.value >= field[0].value - reach);

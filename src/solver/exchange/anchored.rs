@@ -14,9 +14,14 @@ use crate::linalg::Matrix;
 use crate::parallel::{self, Control};
 use crate::solver::band::Band;
 use crate::solver::partition::Partition;
-use crate::solver::search::{knob, stream};
+use crate::solver::search::stream;
 use crate::table::Table;
 
+/// The share of the rows that may move.
+const BAND_SHARE: f64 = 0.02;
+/// The anchor's strength, as a share of the unbinned nuisance information.
+const STRONGEST: f64 = 0.3;
+const WEAKEST: f64 = 1e-5;
 /// Attempts that run side by side.
 const BATCH: usize = 4;
 
@@ -44,13 +49,13 @@ impl Anchored<'_> {
         };
         let mut gaps = vec![0.0; table.len()];
         firm.scan(table, &start, Wanted::Best, &mut gaps, control)?;
-        let mut band = Band::new(table, &start, &gaps, knob("ASHARE", 0.02));
+        let mut band = Band::new(table, &start, &gaps, BAND_SHARE);
         for batch in 0..self.n_batches {
             // The first attempts keep close to the anchor; later ones shake it by what is missing.
             let shake = if batch == 0 {
                 0.0
             } else {
-                knob("SHAKE", 1.0) * (self.goal - value).min(1e-3).sqrt()
+                (self.goal - value).min(1e-3).sqrt()
             };
             let attempts = parallel::try_map(0..BATCH, |attempt| {
                 self.attempt(&band, shake, batch * BATCH + attempt, control)
@@ -81,17 +86,17 @@ impl Anchored<'_> {
             .tilt
             .map(|value| value + shake * random.random_range(-1.0..1.0));
         let mut partition = band.partition.clone();
-        let mut strength = knob("RHO", 0.3) * random.random_range(0.1..1.0_f64).powi(2);
-        while strength > knob("RHOMIN", 1e-5) {
+        let mut strength = STRONGEST * random.random_range(0.1..1.0_f64).powi(2);
+        while strength > WEAKEST {
             sweep_until_settled(
                 &band.table,
                 &self.criterion.anchored(&tilt, strength),
                 &mut partition,
                 0.0,
-                knob("ASWEEPS", 4.0) as usize,
+                4,
                 control,
             )?;
-            strength /= knob("RATIO", 3.0);
+            strength /= 3.0;
         }
         sweep_until_settled(&band.table, self.criterion, &mut partition, 0.0, 8, control)?;
         Ok(partition)

@@ -156,9 +156,7 @@ impl Engine {
         }
         let (release, mut best) = (scratch.bounds.release.0[row % TILE], None);
         for to in (0..sums.n_bins()).filter(|&to| to != from) {
-            if weight * (release - self.screen.cost(&scratch.bounds, row % TILE, weight, to))
-                <= floor
-            {
+            if weight * (release - scratch.bounds.costs[to].0[row % TILE]) <= floor {
                 continue;
             }
             self.set_term(&mut scratch.joining, table, row, sums, to, weight);

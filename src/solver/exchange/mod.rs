@@ -13,7 +13,6 @@ pub use self::engine::{Move, Wanted};
 use super::band::Band;
 use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
-use super::search::knob;
 use crate::Result;
 use crate::criterion::{Criterion, Objective};
 use crate::parallel::Control;
@@ -21,6 +20,11 @@ use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::Table;
 
+/// The share of the rows in the working set.
+const BAND_SHARE: f64 = 0.12;
+/// Batch steps, and then sweeps, on one working set.
+const MAX_STEPS: usize = 200;
+const MAX_SWEEPS: usize = 10;
 /// Scans in a row without a measurable gain, after which the moves are taken to be rounding.
 const MAX_STALLS: usize = 50;
 
@@ -105,15 +109,6 @@ impl Exchange {
                 None => None,
             };
             let improving = best_move.filter(Move::improves);
-            if knob("DEBUG", 0.0) > 1.0 {
-                eprintln!(
-                    "scan {} value {value:.10} moves {} neg {} best {:?}",
-                    history.len(),
-                    partition.moves,
-                    gaps.iter().filter(|g| **g < 0.0).count(),
-                    best_move.map(|m| m.gain)
-                );
-            }
             let Some(next) = improving.filter(|_| !is_last) else {
                 let (scans, is_stable) = (
                     history.len().min(self.max_scans),
@@ -148,11 +143,11 @@ impl Exchange {
         gaps: &[f32],
         control: &Control,
     ) -> Result<()> {
-        let mut band = Band::new(table, partition, gaps, knob("SHARE", 0.06));
+        let mut band = Band::new(table, partition, gaps, BAND_SHARE);
         if criterion.is_plain() {
             let mut stepped = band.partition.clone();
             let limits = Limits {
-                max_steps: knob("BANDSTEPS", 200.0) as usize,
+                max_steps: MAX_STEPS,
                 min_gain: self.tolerance,
             };
             let value = accelerate(&band.table, &mut stepped, criterion, limits, control)?;
@@ -165,7 +160,7 @@ impl Exchange {
             criterion,
             &mut band.partition,
             self.tolerance,
-            knob("SWEEPS", 30.0) as usize,
+            MAX_SWEEPS,
             control,
         )?;
         if criterion.factor(&band.partition.sums).is_regular() {

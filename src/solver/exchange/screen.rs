@@ -6,7 +6,7 @@
 use pulp::Simd;
 
 use crate::criterion::Criterion;
-use crate::linalg::{Cholesky, Matrix, column, columns};
+use crate::linalg::{Cholesky, Matrix, columns};
 use crate::simd::{Lane, Pack, project_with};
 use crate::sums::{DOMINANT, Sums};
 use crate::table::{Label, Table};
@@ -25,6 +25,8 @@ pub struct Bounds {
     pub release: Lane,
     /// The least that joining another bin costs.
     pub cost: Lane,
+    /// The least that joining each bin costs.
+    pub costs: Vec<Lane>,
     projected: Vec<Lane>,
 }
 
@@ -47,6 +49,7 @@ impl Screen {
         Bounds {
             release: Lane::ZERO,
             cost: Lane::ZERO,
+            costs: vec![Lane::ZERO; self.weights.len()],
             projected: vec![Lane::ZERO; self.root.ncols()],
         }
     }
@@ -83,8 +86,10 @@ impl Screen {
                 } else {
                     splat(total) / (splat(total) + weight)
                 };
+                let joining = distance * shrink;
+                joining.store(&mut bounds.costs[bin], pack);
                 let bin = splat(bin as f64);
-                cost = own.if_equal(bin, cost, cost.min(distance * shrink));
+                cost = own.if_equal(bin, cost, cost.min(joining));
                 own_distance = own.if_equal(bin, distance, own_distance);
                 own_weight = own.if_equal(bin, splat(total), own_weight);
             }
@@ -94,15 +99,5 @@ impl Screen {
                 .store(&mut bounds.release, pack);
             cost.store(&mut bounds.cost, pack);
         }
-    }
-
-    /// The least that joining `bin` costs the row at place `at` of the tile, per unit of its weight.
-    #[inline(always)]
-    pub fn cost(&self, bounds: &Bounds, at: usize, weight: f64, bin: usize) -> f64 {
-        let pairs = bounds.projected.iter().zip(column(&self.centres, bin));
-        let distance: f64 = pairs
-            .map(|(lane, centre)| (lane.0[at] - centre).powi(2))
-            .sum();
-        distance * self.weights[bin] / (self.weights[bin] + weight)
     }
 }

@@ -1,0 +1,154 @@
+//! The global search: many starts on a small sample, and fewer on each larger one.
+
+mod seeding;
+mod shortlist;
+mod stage;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use self::shortlist::Witness;
+pub use self::stage::Candidate;
+use self::stage::Stage;
+use super::sample::importance_sample;
+use crate::Result;
+use crate::criterion::Objective;
+use crate::parallel::{self, Control};
+use crate::table::Table;
+
+/// Each sample is about this many times larger than the one before.
+const GROWTH: f64 = 6.0;
+/// This many candidates are taken to convergence on the whole table.
+const FINALISTS: usize = 4;
+/// Batch steps in a heat, and in the first look at the whole table.
+const HEAT: usize = 20;
+const GLANCE: usize = 3;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Search {
+    pub seed: u64,
+    /// Seedings in a batch. A landscape with many optima gets up to five batches.
+    pub n_starts: usize,
+    /// The most batch steps that one start takes on one table.
+    pub max_steps: usize,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            n_starts: 8,
+            max_steps: 300,
+        }
+    }
+}
+
+/// An independent stream of random numbers.
+pub fn stream(seed: u64, index: usize) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(index as u64);
+    random
+}
+
+impl Search {
+    /// The best few distinct candidates, best first, each nearly converged under batch steps.
+    pub fn run(
+        &self,
+        table: &Table,
+        objective: &dyn Objective,
+        n_bins: usize,
+        control: &Control,
+    ) -> Result<Vec<Candidate>> {
+        let (samples, seed_rows) = self.samples(table, n_bins);
+        let tables: Vec<&Table> = samples.iter().rev().chain([table]).collect();
+        let stage = |table| Stage {
+            table,
+            objective,
+            n_bins,
+            max_steps: self.max_steps,
+            control,
+        };
+        let witness = Witness::new(tables[0], n_bins);
+        let advance = |field: Vec<Candidate>, places: usize, stage: Stage, steps: usize| {
+            let advanced = parallel::try_map(field.iter().take(places), |candidate| {
+                stage.resume(candidate, steps)
+            })?;
+            witness.shortlist(advanced, &stage)
+        };
+        let mut field = self.open(&stage(tables[0]), &witness, seed_rows)?;
+        for &larger in &tables[1..] {
+            // On a flat landscape only a table's own rows tell its optima apart, so many get a few
+            // steps on it. The optima differ less as the table grows, and fewer are needed.
+            let crowd = (2e6 / larger.len() as f64).sqrt().min(4.0);
+            let places = (self.n_starts as f64 * crowd).ceil() as usize;
+            if larger.len() < table.len() {
+                field = advance(field, places, stage(larger), HEAT)?;
+            } else if field.len() > FINALISTS {
+                field = advance(field, places, stage(table), GLANCE)?;
+            }
+        }
+        if field.len() > FINALISTS {
+            let places = field.len().div_ceil(2).max(FINALISTS);
+            field = advance(field, places, stage(table), HEAT)?;
+        }
+        let places = field.len().div_ceil(2).max(FINALISTS);
+        advance(field, places, stage(table), usize::MAX)
+    }
+
+    /// Runs batches of starts for as long as they turn up new contenders.
+    ///
+    /// Each start seeds on `seed_rows` rows of its own: on one sample, all would find its optimum.
+    fn open(&self, stage: &Stage, witness: &Witness, seed_rows: usize) -> Result<Vec<Candidate>> {
+        // With many bins, the exchange of centres within a start does more than further starts.
+        let work = stage.n_bins * (stage.table.rank() + 3);
+        let n_batches = (2000 / work).clamp(1, 5);
+        let mut field: Vec<Candidate> = Vec::new();
+        for batch in 0..n_batches {
+            let known = field.len();
+            field.extend(parallel::try_map(1..=self.n_starts, |start| {
+                let mut random = stream(self.seed, batch * self.n_starts + start);
+                match sample_of(stage.table, seed_rows, stage.n_bins, &mut random) {
+                    Some(table) => stage.resume(
+                        &Stage {
+                            table: &table,
+                            ..*stage
+                        }
+                        .start(&mut random)?,
+                        HEAT,
+                    ),
+                    None => stage.start(&mut random),
+                }
+            })?);
+            field = witness.shortlist(field, stage)?;
+            if field.len() <= known {
+                break;
+            }
+        }
+        Ok(field)
+    }
+
+    /// Ever smaller samples, each drawn from the one before, and the size of the next one down.
+    fn samples(&self, table: &Table, n_bins: usize) -> (Vec<Table>, usize) {
+        let seed_rows = (table.len() / 50).clamp(48 * n_bins, 200 * n_bins);
+        let shrinkage = table.len() as f64 / seed_rows as f64;
+        let n_steps = shrinkage.log(GROWTH).round() as i32;
+        let mut random = stream(self.seed, 0);
+        let mut samples: Vec<Table> = Vec::new();
+        for level in 1..n_steps {
+            let size = table.len() as f64 / shrinkage.powf(f64::from(level) / f64::from(n_steps));
+            samples.extend(sample_of(
+                samples.last().unwrap_or(table),
+                size as usize,
+                n_bins,
+                &mut random,
+            ));
+        }
+        (samples, seed_rows)
+    }
+}
+
+/// A sample, unless it would save little or a few heavy rows leave it too small for the bins.
+fn sample_of(table: &Table, size: usize, n_bins: usize, random: &mut ChaCha8Rng) -> Option<Table> {
+    let sample = (2 * size < table.len()).then(|| importance_sample(table, size, random))?;
+    (sample.len() >= 8 * n_bins).then_some(sample)
+}

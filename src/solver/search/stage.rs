@@ -1,0 +1,118 @@
+//! What one start does on one table.
+
+use rand::Rng;
+
+use super::seeding::{add_centres, merge_cheapest};
+use crate::Result;
+use crate::criterion::Objective;
+use crate::linalg::Matrix;
+use crate::parallel::Control;
+use crate::rule::Rule;
+use crate::solver::Partition;
+use crate::solver::lloyd::{Limits, converge};
+use crate::sums::Sums;
+use crate::table::Table;
+
+/// Steps end when they gain less than this share of the table's noise.
+#[derive(Clone, Copy)]
+struct Precision(f64);
+
+const ROUGH: Precision = Precision(2.0);
+const FAIR: Precision = Precision(0.1);
+const FINE: Precision = Precision(0.05);
+
+/// Where one start has got to.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub value: f64,
+    pub rule: Rule,
+    moves: usize,
+}
+
+impl Candidate {
+    pub fn partition(&self, table: &Table) -> Partition {
+        Partition {
+            moves: self.moves,
+            ..Partition::by_rule(table, &self.rule)
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub table: &'a Table,
+    pub objective: &'a dyn Objective,
+    pub n_bins: usize,
+    pub max_steps: usize,
+    pub control: &'a Control,
+}
+
+impl Stage<'_> {
+    /// About what fitting the bins to the noise of this table's rows gains.
+    fn noise(&self, value: f64) -> f64 {
+        self.objective.loss(value) * self.n_bins as f64 / self.table.len() as f64
+    }
+
+    fn converge(&self, rule: &Rule, precision: Precision) -> Result<(Candidate, Sums)> {
+        let mut partition = Partition::by_rule(self.table, rule);
+        let start = self.objective.value_and_metric(&partition.sums).0;
+        let limits = Limits {
+            max_steps: self.max_steps,
+            min_gain: self.noise(start) * precision.0,
+        };
+        converge(
+            self.table,
+            &mut partition,
+            self.objective,
+            limits,
+            self.control,
+        )?;
+        let (value, metric) = self.objective.value_and_metric(&partition.sums);
+        let rule = Rule::new(partition.sums.means(), metric);
+        Ok((
+            Candidate {
+                value,
+                rule,
+                moves: partition.moves,
+            },
+            partition.sums,
+        ))
+    }
+
+    /// Takes a candidate from any table up to `steps` further on this one.
+    pub fn resume(&self, candidate: &Candidate, steps: usize) -> Result<Candidate> {
+        let stage = Stage {
+            max_steps: steps.min(self.max_steps),
+            ..*self
+        };
+        let (resumed, _) = stage.converge(&candidate.rule, FINE)?;
+        Ok(Candidate {
+            moves: candidate.moves + resumed.moves,
+            ..resumed
+        })
+    }
+
+    /// Seeds and converges, then adds centres where the error is and merges away as many, for as
+    /// long as that gains. Batch steps alone cannot carry a centre from one region to another.
+    pub fn start(&self, random: &mut impl Rng) -> Result<Candidate> {
+        let none = Matrix::zeros(self.table.rank(), 0);
+        let seeds = add_centres(self.table, &none, self.n_bins, random, self.control)?;
+        let (mut best, _) = self.converge(&Rule::euclidean(seeds), FAIR)?;
+        let mut count = (self.n_bins / 6).max(1).min(self.table.len() - self.n_bins);
+        while count > 0 {
+            let more = add_centres(self.table, &best.rule.centres, count, random, self.control)?;
+            let (crowded, sums) = self.converge(&Rule::euclidean(more), ROUGH)?;
+            let (mut rival, _) =
+                self.converge(&Rule::euclidean(merge_cheapest(&sums, count)), FAIR)?;
+            let is_clear_gain = rival.value > best.value + self.noise(best.value);
+            if !is_clear_gain {
+                count /= 2;
+            }
+            if rival.value > best.value {
+                rival.moves += best.moves + crowded.moves;
+                best = rival;
+            }
+        }
+        Ok(best)
+    }
+}
