@@ -10,15 +10,32 @@ use rayon::prelude::*;
 
 use crate::{Error, Result};
 
-/// Lets a caller stop a running job.
+/// Lets a caller follow a running job, and stop it.
 #[derive(Debug, Default)]
 pub struct Control {
     cancelled: AtomicBool,
+    planned: AtomicUsize,
+    done: AtomicUsize,
 }
 
 impl Control {
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// Announces more steps, each of which ends with [`Self::advance`].
+    pub fn plan(&self, n_steps: usize) {
+        self.planned.fetch_add(n_steps, Ordering::Relaxed);
+    }
+
+    pub fn advance(&self) {
+        self.done.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The steps done and planned so far.
+    pub fn progress(&self) -> (usize, usize) {
+        let read = |count: &AtomicUsize| count.load(Ordering::Relaxed);
+        (read(&self.done), read(&self.planned))
     }
 
     /// Long loops call this several times a second.

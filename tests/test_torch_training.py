@@ -82,7 +82,7 @@ def test_the_seed_alone_fixes_the_result(capsys):
 
     assert np.array_equal(run(1), run(1))
     assert not np.array_equal(run(1), run(2))
-    assert "20/20" in capsys.readouterr().err
+    assert not capsys.readouterr().err
 
 
 def test_frames_are_matched_by_name():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scorebin._lazy import refuse_lazy
 from scorebin._types import Floats
 from scorebin.errors import ContractError
 
@@ -30,6 +31,7 @@ def real_array(values: Any, name: str) -> tuple[NDArray[Any], float]:
     """Return a boolean, integer or float array, and the epsilon of the type it came in."""
     epsilon = FLOAT64_EPSILON
     if type(values) is not np.ndarray:
+        refuse_lazy(values, name)
         if hasattr(type(values), "detach"):  # A PyTorch tensor, perhaps with a gradient.
             values = values.detach().cpu()
             if str(values.dtype) == "torch.bfloat16":
@@ -135,6 +137,7 @@ def named_columns(values: Any, name: str) -> Mapping[Any, Any] | None:
         return None if fields is None else {field: values[field] for field in fields}
     if not hasattr(type(values), "columns"):
         return None
+    refuse_lazy(values, name)
 
     import narwhals as nw
     from narwhals.exceptions import DuplicateError

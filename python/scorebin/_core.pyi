@@ -14,6 +14,7 @@ from scorebin.partition import Plan
 
 __version__: str
 
+def set_inline(is_inline: bool) -> bool: ...
 def first_non_finite(values: Floats) -> int | None: ...
 def distance_correlation(
     x: Floats, y: Floats, weights: Floats | None, by_x: bool, by_y: bool, n_threads: int | None

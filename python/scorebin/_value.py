@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from scorebin._lazy import is_lazy
+
 _SHOWN_ITEMS = 8
 _SHOWN_CHARACTERS = 200
 
@@ -27,7 +29,7 @@ class Value:
         -------
         dict
             Arrays and tuples become lists, and non-finite floats become the strings
-            ``"Infinity"``, ``"-Infinity"`` and ``"NaN"``.
+            ``"Infinity"``, ``"-Infinity"`` and ``"NaN"``. A Dask collection becomes None.
         """
         names = (*self._public_fields(), *self._derived)
         return {name: to_plain(getattr(self, name)) for name in names}
@@ -75,6 +77,8 @@ def to_plain(value: Any) -> Any:
         if math.isfinite(value):
             return float(value)
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if is_lazy(value):
+        return None
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.kind in "iub" or (array.dtype == np.float64 and np.isfinite(array).all()):

@@ -8,6 +8,7 @@ import numpy as np
 
 from scorebin import _core
 from scorebin._input import as_bin_count, as_flag
+from scorebin._progress import shows_progress
 from scorebin._task import Task
 from scorebin.config import ExecutionConfig, ScalarDPConfig
 from scorebin.criteria import ProfiledDOptimality
@@ -16,6 +17,7 @@ from scorebin.results.bound import EfficientScoreBound
 from scorebin.sources import as_sample
 
 
+@shows_progress
 def efficient_score_bound(
     scores: Any,
     *,

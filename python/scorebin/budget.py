@@ -8,6 +8,7 @@ import numpy as np
 
 from scorebin import _core
 from scorebin._input import as_bin_count, as_number
+from scorebin._progress import counted, shows_progress
 from scorebin._task import Task
 from scorebin.config import ExecutionConfig
 from scorebin.criteria import Criterion, NormalizedTrace
@@ -18,6 +19,7 @@ from scorebin.results.budget import BinBudgetScan
 from scorebin.selection import cross_validate_plain
 
 
+@shows_progress
 def scan_bin_budget(
     source: Any,
     *,
@@ -57,7 +59,8 @@ def scan_bin_budget(
 
     # The largest budget goes first, so that one beyond the rows is refused at once.
     rows = [
-        _measure(task._replace(n_bins=budget), validation, execution) for budget in budgets[::-1]
+        _measure(task._replace(n_bins=budget), validation, execution)
+        for budget in counted(budgets[::-1])
     ]
     train, held_out, errors, ceiling = np.transpose(rows[::-1])
     return BinBudgetScan(np.array(budgets), train, held_out, errors, ceiling, target)

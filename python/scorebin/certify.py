@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from scorebin import _core
 from scorebin._input import as_bin_count, as_integer, as_number
+from scorebin._progress import shows_progress
 from scorebin._task import Task, checked_labels
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig
@@ -49,6 +50,7 @@ class CertificationConfig(Value):
 _DEFAULT_CONFIG = CertificationConfig()
 
 
+@shows_progress
 def certify_partition(
     scores: Any,
     *,

@@ -8,6 +8,8 @@ import numpy as np
 
 from scorebin._binned import Binned
 from scorebin._input import as_bin_count, as_choice
+from scorebin._lazy import is_lazy
+from scorebin._progress import shows_progress
 from scorebin._solvers import Fit, solve
 from scorebin._task import PURITIES, Task
 from scorebin._types import Floats, Labels
@@ -30,6 +32,7 @@ from scorebin.sources import as_sample
 Diagnostics = Literal["final", "endpoints", "full"]
 
 
+@shows_progress
 def fit_quantizer(
     source: Any,
     *,
@@ -50,7 +53,8 @@ def fit_quantizer(
     ----------
     source
         A `ScoreSample`, array or data frame of scores; or, with ``provider``, an
-        `ObservationSample` or `IntegrationSource`.
+        `ObservationSample` or `IntegrationSource`. A Dask array or frame, or a
+        `scorebin.dask.LazySample`, is read in passes, and the result's labels are lazy.
     provider
         Turns observations into scores.
     validation
@@ -67,6 +71,10 @@ def fit_quantizer(
     n_bins, execution = as_bin_count(n_bins), as_execution(execution)
     as_choice(diagnostics, "diagnostics", ("final", "endpoints", "full"))
     criterion, config = _paired(criterion, config)
+    if is_lazy(source):
+        from scorebin.dask._fit import fit as fit_lazily
+
+        return fit_lazily(source, provider, validation, n_bins, criterion, config, execution)
     rank_rtol = None if config is None else config.rank_rtol
     sample, source_kind = materialize(source, provider)
     task = Task.of(sample, criterion, n_bins, rank_rtol, execution)

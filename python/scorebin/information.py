@@ -12,6 +12,7 @@ import numpy as np
 from scorebin._arrays import check_same_rows
 from scorebin._binned import Binned
 from scorebin._input import as_table, require
+from scorebin._lazy import is_lazy
 from scorebin._task import Task, checked_labels
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig
@@ -40,7 +41,12 @@ def fisher_information(
     scores: Any, weights: Any = None, *, execution: ExecutionConfig | None = None
 ) -> Floats:
     """Return the unbinned information, the sum of ``w s s'``."""
-    frame = Task.of(as_sample(scores, weights), None, rank_rtol=0, execution=execution).frame
+    if is_lazy(scores):
+        from scorebin.dask._reports import unbinned_task
+
+        frame = unbinned_task(scores, weights, execution).frame
+    else:
+        frame = Task.of(as_sample(scores, weights), None, rank_rtol=0, execution=execution).frame
     return frame.information(frame.loadings)
 
 
@@ -168,6 +174,12 @@ def _sum_by_label(
     execution: ExecutionConfig | None,
     schema: ScoreSchema | None = None,
 ) -> tuple[Task, Binned]:
+    if is_lazy(scores):
+        from scorebin.dask._reports import sum_by_label
+
+        return sum_by_label(
+            scores, assignments, weights, n_bins, criterion, rank_rtol, execution, schema
+        )
     sample = as_sample(scores, weights, schema=schema)
     labels, n_bins = checked_labels(assignments, n_bins, sample, scores)
     task = Task.of(sample, criterion, n_bins, rank_rtol, execution)

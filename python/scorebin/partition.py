@@ -8,6 +8,7 @@ import numpy as np
 from scorebin import _core
 from scorebin._arrays import snapshot
 from scorebin._input import Table, as_bin_count, as_number
+from scorebin._progress import shows_progress
 from scorebin._task import PURITIES, Task, checked_labels
 from scorebin._types import Labels
 from scorebin.config import (
@@ -64,6 +65,7 @@ class Plan(NamedTuple):
         )
 
 
+@shows_progress
 def optimize_partition(
     scores: Any,
     *,
@@ -171,6 +173,7 @@ def _with_own_rows(task: Task) -> Task:
     return task._replace(sample=own, rows=rows)
 
 
+@shows_progress
 def exchange_stability_report(
     scores: Any,
     labels: Any,

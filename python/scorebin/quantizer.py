@@ -4,13 +4,14 @@ import math
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from scorebin import _core
 from scorebin._binned import Binned
 from scorebin._frame import Rows
+from scorebin._lazy import is_lazy
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
@@ -80,7 +81,14 @@ class Quantizer(Value):
         return information_kind(self.provenance)
 
     def predict_scores(self, scores: Any, *, execution: ExecutionConfig | None = None) -> Labels:
-        """Return the bin of each row. The columns of a data frame are matched by name."""
+        """Return the bin of each row. The columns of a data frame are matched by name.
+
+        A Dask array gives a lazy array, and a Dask frame a lazy Series.
+        """
+        if is_lazy(scores):
+            from scorebin.dask._reports import predict
+
+            return cast(Labels, predict(self, scores))
         # A selection can leave a batch without rows.
         if tuple(getattr(scores, "shape", ()))[:1] == (0,):
             return np.empty(0, np.int32)
@@ -96,12 +104,14 @@ class Quantizer(Value):
         execution: ExecutionConfig | None = None,
     ) -> InformationReport:
         """Report what the rule keeps of a sample's information, with the criterion's prior."""
+        plain = DOptimality(resolve_criterion(self.criterion, self.input_dim, self.schema).prior)
+        if is_lazy(scores):
+            from scorebin.dask._reports import sum_by_rule
+
+            return report_on(sum_by_rule(self, scores, weights, plain, rank_rtol).checked())
         sample = as_sample(scores, weights, schema=self.schema)
         self.transform._checked(sample.scores)
-        prior = resolve_criterion(self.criterion, self.input_dim, self.schema).prior
-        task = Task.of(
-            sample, DOptimality(prior), self.n_bins, rank_rtol, execution or self.execution
-        )
+        task = Task.of(sample, plain, self.n_bins, rank_rtol, execution or self.execution)
         return report_on(self._bin(task).checked())
 
     def save(self, path: str | os.PathLike[str]) -> Path:

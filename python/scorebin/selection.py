@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scorebin import _core
 from scorebin._frame import Frame
 from scorebin._input import Table
+from scorebin._progress import counted
 from scorebin._solvers import Fit, trace_of
 from scorebin._survival import expected_retention
 from scorebin._task import Task
@@ -56,7 +57,7 @@ class _Trial:
     def __init__(
         self, folds: Iterable[tuple[Task, Task]], fit: Callable[[Task], list[_Candidate]]
     ) -> None:
-        self.folds = [(fit(train), check) for train, check in folds]
+        self.folds = [(fit(train), check) for train, check in counted(list(folds))]
         self.retentions = np.array(
             [
                 [check.binned(candidate.labels(check)).retention for candidate in field]

@@ -82,10 +82,15 @@ def retention_uncertainty(
 
 def standard_error(rows: Rows, binned: Binned, labels: Labels) -> float:
     """Return the delta-method error of ``binned.retention``, which must be positive."""
+    return error_from_influence(binned, *influence_sums(rows, binned, labels))
+
+
+def influence_sums(rows: Rows, binned: Binned, labels: Labels) -> tuple[float, float]:
+    """Sum the influences of some of the rows behind ``binned``, and their squares."""
     frame = binned.frame
     interest, metric_root = frame.matrix[:, frame.n_nuisance :], binned.metric_root
     centres = binned.means @ metric_root
-    total, squares = _core.influence_moments(
+    return _core.influence_moments(
         rows,
         labels,
         slopes=2 * metric_root @ centres.T,
@@ -93,9 +98,13 @@ def standard_error(rows: Rows, binned: Binned, labels: Labels) -> float:
         unbinned_root=np.ascontiguousarray(interest),
         scale=1 / frame.total_weight,
     )
+
+
+def error_from_influence(binned: Binned, total: float, squares: float) -> float:
+    """Return `standard_error` from the `influence_sums` of all rows."""
     # Without a prior the total is zero, since scaling all weights changes nothing.
     variance = max(squares - total**2 / binned.counts.sum(), 0.0)
-    return binned.retention * math.sqrt(variance) / frame.n_counted
+    return binned.retention * math.sqrt(variance) / binned.frame.n_counted
 
 
 def _has_too_few_bins(binned: Binned) -> bool:

@@ -72,6 +72,7 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
         let plain = seeds[0].sums.clone();
         let mut candidates = Vec::new();
         let mut previous = None;
+        control.plan(BLENDS.len());
         for (blend, fresh) in BLENDS.into_iter().zip(seeds) {
             let criterion = blended(problem, blend, &plain);
             let starts = previous.into_iter().chain([fresh]);
@@ -88,6 +89,7 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
                 .into_iter()
                 .reduce(better)
                 .expect("there is a fresh start");
+            control.advance();
             candidates.push(Candidate {
                 blend,
                 rule: ordered(problem, best.rule(&criterion)),

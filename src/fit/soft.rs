@@ -79,6 +79,7 @@ impl Annealing {
         let unit = median_separation(&centres);
         let (mut mean, mut square) = (&centres * 0.0, &centres * 0.0);
         let mut snapshots = Vec::new();
+        control.plan(self.n_steps + 1);
         for step in 0..=self.n_steps {
             let temperature = unit
                 * self
@@ -105,6 +106,7 @@ impl Annealing {
                 mean / mean_filled / ((square / square_filled).sqrt() + 1e-12)
             });
             centres += direction * (self.learning_rate * unit);
+            control.advance();
         }
         Ok(snapshots)
     }

@@ -18,6 +18,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(runner::set_inline, module)?)?;
     analysis::register(module)?;
     arrays::register(module)?;
     certify::register(module)?;

@@ -1,5 +1,6 @@
-//! Runs a job without the GIL, on our own thread pool, and stops it on Ctrl-C.
+//! Runs a job without the GIL, on our own thread pool, shows its progress and stops it on Ctrl-C.
 
+use std::cell::Cell;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -19,6 +20,18 @@ pyo3::import_exception!(scorebin.errors, TooFewBinsError);
 /// Below this many nanoseconds of work, waking a pool costs more than it gains.
 const SMALL_JOB: usize = 200_000;
 const POLL: Duration = Duration::from_millis(50);
+
+thread_local! {
+    static IS_INLINE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sets whether this thread runs all its jobs itself, and returns the setting before.
+///
+/// A scheduler that has its own threads, as Dask does, gets one core for each task that way.
+#[pyfunction]
+pub fn set_inline(is_inline: bool) -> bool {
+    IS_INLINE.replace(is_inline)
+}
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -48,7 +61,7 @@ pub fn run<T: Send>(
             "scorebin's core failed unexpectedly; please report this call",
         )),
     };
-    if cost < SMALL_JOB {
+    if cost < SMALL_JOB || IS_INLINE.get() {
         return py.detach(guarded);
     }
     let pool = pool(n_threads)?;
@@ -62,14 +75,20 @@ pub fn run<T: Send>(
                     Ok(outcome) => return outcome,
                     Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
                     Err(RecvTimeoutError::Timeout) => {
-                        #[expect(clippy::redundant_closure_for_method_calls, reason = "lifetimes")]
-                        Python::attach(|py| py.check_signals())
+                        Python::attach(|py| poll(py, &control))
                             .inspect_err(|_| control.cancel())?;
                     }
                 }
             }
         })
     })
+}
+
+fn poll(py: Python<'_>, control: &Control) -> PyResult<()> {
+    py.check_signals()?;
+    py.import("scorebin._progress")?
+        .call_method1("count_steps", control.progress())
+        .map(drop)
 }
 
 struct CachedPool {

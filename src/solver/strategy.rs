@@ -64,8 +64,10 @@ impl Strategy {
         let ceiling = (self.seeding == Seeding::Certified && !criterion.is_plain())
             .then(|| Ceiling::new(table, criterion, n_bins, TiltSearch::default(), control))
             .transpose()?;
+        control.plan(self.n_restarts);
         let solutions = parallel::try_map(0..self.n_restarts, |restart| {
             self.restart(problem, restart, ceiling.as_ref(), control)
+                .inspect(|_| control.advance())
         })?;
         let mut solution = best_of(solutions);
         if solution.outcome.value == f64::NEG_INFINITY {

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from scorebin._input import as_flag, as_table, listed
+from scorebin._lazy import is_lazy
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.analysis import _cpp, _export
@@ -108,8 +109,13 @@ class Binning(Value):
         ----------
         events
             A table, whose columns are matched by name. Without channels, an array with the
-            columns in the order of `columns` does too.
+            columns in the order of `columns` does too. Dask gives a lazy result.
         """
+        if is_lazy(events):
+            from scorebin.dask._events import predict
+
+            channel = [] if self.channel_column is None else [self.channel_column]
+            return cast(Labels, predict(events, [*self.columns, *channel], self.predict))
         if not is_table(events) and self.channel_column is None:
             values = as_table(events, "events", columns=self.columns).values
             events = dict(zip(self.columns, values.T, strict=True))

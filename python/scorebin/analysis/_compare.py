@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from scorebin._progress import counted, shows_progress
 from scorebin._value import Value
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
@@ -75,6 +76,7 @@ class Comparison(Value):
         return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
 
 
+@shows_progress
 def compare(
     model: Any,
     binnings: Mapping[str, Binning] | Iterable[Binning],
@@ -104,7 +106,7 @@ def compare(
         raise ContractError("binnings must hold at least one binning")
     rows: list[ComparisonRow] = []
     first = None
-    for name, binning in named:
+    for name, binning in counted(list(named)):
         result = binning.evaluate(source, limits)
         sigma, replicates, events = result.sigma, result._replicates, "new"
         # Only the events and nuisances that chose a binning give its training sigma again.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scorebin._extras import needs_extra
 from scorebin._input import as_vector
 from scorebin._types import Floats
 from scorebin.analysis._binned import BinnedModel
@@ -110,7 +111,8 @@ def _matters(up: Floats, down: Floats, nominal: Floats) -> bool:
 
 
 def histograms(model: Source, rules: Rules) -> "dict[str, Hist[Any]]":
-    import hist
+    with needs_extra("hep"):
+        import hist
 
     templates, found = model._templates(rules), {}
     floating = {
@@ -149,7 +151,8 @@ def _key(name: str) -> str:
 
 
 def root_file(contents: "Mapping[str, Hist[Any]]") -> bytes:
-    import uproot
+    with needs_extra("hep"):
+        import uproot
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "templates.root")

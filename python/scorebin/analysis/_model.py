@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorebin._arrays import packed
+from scorebin._progress import progress
 from scorebin._types import Floats, Labels
 from scorebin.analysis._rules import SINGLE_BIN, Features, Rules, columns_of, label_rows
 from scorebin.analysis._sample import Cells, Events, Layout, Sample, VariedWeight
@@ -60,6 +61,7 @@ class Model(Source):
     _varied: dict[str, _VariedSamples] = field(init=False)
     _counts: Floats = field(init=False)
 
+    @progress("Model")
     def __init__(
         self,
         events: Any,

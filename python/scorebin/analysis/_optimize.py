@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from scorebin._input import as_integer, as_number, listed
+from scorebin._progress import counted, shows_progress
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.analysis._binned import BinnedModel, as_source
@@ -60,6 +61,7 @@ class BinScan(Value):
         )
 
 
+@shows_progress
 def optimize_binning(
     model: Source,
     on: Any,
@@ -117,6 +119,7 @@ def optimize_binning(
     return Search(task, budget).run(budget)
 
 
+@shows_progress
 def scan_bins(
     model: Source,
     on: Any,
@@ -139,7 +142,7 @@ def scan_bins(
     if not budgets:
         raise ContractError("n_bins must hold at least one number of bins")
     search, found, refusal = Search(task, budgets[-1]), {}, None
-    for budget in budgets:
+    for budget in counted(budgets):
         try:
             found[budget] = search.run(budget)
         except RefusalError as error:
@@ -155,6 +158,7 @@ def scan_bins(
     return BinScan(tuple(found), sigma, errors, training, binnings)
 
 
+@shows_progress
 def rebin(
     histograms: Any,
     n_bins: int | Literal["auto"] = "auto",

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorebin._blas import serial_blas
+from scorebin._progress import counted
 from scorebin._types import Floats
 from scorebin.analysis._binning import Binning, CandidateScore
-from scorebin.analysis._blas import serial_blas
 from scorebin.analysis._candidates import (
     Candidate,
     EdgeCandidates,
@@ -133,7 +134,7 @@ class Search:
             raise refusals[0]
         # Fold by fold, so that candidates can share the work on one fold's cells.
         parts: dict[str, list[Sums]] = {name: [] for name in trials}
-        for held in self._task.folds:
+        for held in counted(self._task.folds):
             for name, trial in trials.items():
                 fold = self._candidates[name](~held, replace(budget, strict=False)).sums
                 parts[name].append(self._aligned(fold, ~held, trial.sums))

@@ -1,4 +1,4 @@
-"""Plots of an analysis. They need matplotlib: install ``scorebin[plot]``.
+"""Plots of an analysis. They need the ``plot`` extra.
 
 Each function returns its figure, and draws on ``ax`` if given one.
 """
@@ -7,12 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import BoundaryNorm
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from scorebin._extras import needs_extra
 from scorebin._input import as_integer
 from scorebin._types import Floats
 from scorebin.analysis._binning import Binning
@@ -22,6 +18,13 @@ from scorebin.analysis._rules import EdgeRule, bin_ranges
 from scorebin.analysis._source import check_known
 from scorebin.errors import ContractError
 from scorebin.plotting._panels import bin_colours, count_along_x, draw
+
+with needs_extra("plot"):
+    from matplotlib import colormaps
+    from matplotlib.axes import Axes
+    from matplotlib.colors import BoundaryNorm
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
 
 __all__ = [
     "plot_bin_map",

@@ -9,6 +9,7 @@ import numpy as np
 
 from scorebin._edges import as_inner_edges, bin_of
 from scorebin._input import as_flag, as_labels, as_number, as_vector
+from scorebin._progress import counted, shows_progress
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers
@@ -52,6 +53,7 @@ class BinningAudit(Value):
         return {"verdict": str(self.verdict), "uncertainty": self.uncertainty}
 
 
+@shows_progress
 def audit_binning(
     nominal: Sample,
     quoted: Variations,
@@ -117,7 +119,7 @@ def audit_binning(
         for sources in (tuple(plan.sources), ())
     )
     findings = []
-    for trial in plan.trials:
+    for trial in counted(plan.trials):
         classes = (events for name in plan.names_in(trial) for events in plan.samples[name].classes)
         fewest = min(effective_count(events.weights) for events in classes)
         findings.append(Finding.of(trial.variation, None, *fitter.replicas(trial), fewest, level))

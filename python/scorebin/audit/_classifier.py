@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scorebin._input import as_number, as_vector
+from scorebin._progress import shows_progress
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers
@@ -62,6 +63,7 @@ class ClassifierAudit(Value):
         return {"verdict": str(self.verdict), "efficiencies": self.efficiencies}
 
 
+@shows_progress
 def audit_classifier(
     nominal: Sample,
     quoted: Variations,

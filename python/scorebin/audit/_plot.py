@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scorebin._extras import needs_extra
 from scorebin._types import Floats
 from scorebin.audit._classifier import ClassifierAudit
 from scorebin.audit._sample import NOMINAL
@@ -38,7 +39,8 @@ def plot_roc(
     nominal_label
         The nominal sample's name in the legend.
     """
-    import matplotlib.pyplot as plt
+    with needs_extra("plot"):
+        import matplotlib.pyplot as plt
 
     named = audits if isinstance(audits, Mapping) else {"": audits}
     low, high = efficiency_range

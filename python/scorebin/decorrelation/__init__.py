@@ -7,6 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from scorebin._extras import needs_extra
 from scorebin.decorrelation._distance import distance_correlation
 from scorebin.decorrelation._planing import planing_weights
 
@@ -37,8 +38,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    try:
+    with needs_extra("torch"):
         return getattr(import_module(f"{__name__}._torch"), name)
-    except ModuleNotFoundError as error:
-        error.add_note(f"{name} needs PyTorch: install scorebin with its `torch` extra.")
-        raise

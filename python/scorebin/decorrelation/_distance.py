@@ -5,10 +5,12 @@ from numpy.typing import ArrayLike
 from scorebin import _core
 from scorebin._arrays import check_same_rows
 from scorebin._input import as_integer, as_vector, as_weights
+from scorebin._progress import shows_progress
 from scorebin._types import Floats
 from scorebin.config import MAX_THREADS
 
 
+@shows_progress
 def distance_correlation(
     x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None, *, n_threads: int | None = None
 ) -> float:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from scorebin._input import as_integer, as_number, as_vector
+from scorebin._progress import counted, shows_progress
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError
@@ -182,6 +183,7 @@ class Fit(Value):
             converged=all(flags),
         )
 
+    @shows_progress
     def scan(self, parameter: Parameter = 0, values: Any = None) -> ProfileScan:
         """Profile the likelihood along one coefficient.
 
@@ -198,7 +200,7 @@ class Fit(Value):
             values = np.linspace(span.lower, span.upper, 41)
         points = as_vector(values, "values").copy()
         shifts = points - self._reference[index]
-        minima = [self._profile(index, float(shift)) for shift in shifts]
+        minima = [self._profile(index, float(shift)) for shift in counted(shifts)]
         rise = np.maximum([minimum.deviance - self.deviance for minimum in minima], 0.0)
         others = np.array([minimum.shifts for minimum in minima])
         coefficients = self._reference + np.insert(others, index, shifts, axis=1)

@@ -3,15 +3,15 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
+from scorebin import _progress
 from scorebin._arrays import check_same_rows
 from scorebin._input import as_choice, as_flag, as_integer, as_number, as_table
 from scorebin._types import Floats
@@ -79,7 +79,7 @@ def train_classifier(
     device, n_threads
         Where PyTorch runs. Networks of the default size are fastest on one thread.
     progress
-        Show a progress bar on standard error.
+        Whether a long training shows a bar in a terminal or notebook.
 
     Returns
     -------
@@ -134,12 +134,13 @@ def train_classifier(
         else:
             extra_loss = _penalty_loss(decorrelation, groups, values, variations)
 
-    bar = tqdm(total=epochs * n_batches, unit="batch", disable=not as_flag(progress, "progress"))
+    is_shown = as_flag(progress, "progress")
+    bar = _progress.progress("train_classifier") if is_shown else nullcontext()
     with bar, _threads(n_threads), torch.enable_grad():
-        for _ in range(epochs):
+        for epoch in range(epochs):
             totals = model.new_zeros(2)
             order = torch.as_tensor(random.permutation(len(table)), device=device)
-            for rows in order.tensor_split(n_batches):
+            for batch, rows in enumerate(order.tensor_split(n_batches), epoch * n_batches):
                 logits = network(inputs[rows]).squeeze(1)
                 loss = nn.functional.binary_cross_entropy_with_logits(
                     logits, targets[rows], shares[rows], reduction="sum"
@@ -152,8 +153,9 @@ def train_classifier(
                 optimiser.zero_grad()
                 torch.autograd.backward(loss)
                 optimiser.step()
-                bar.update()
-            bar.set_postfix(_record(classifier, (totals / n_batches).tolist()))
+                _progress.count_steps(batch + 1, epochs * n_batches)
+            losses = _record(classifier, (totals / n_batches).tolist())
+            _progress.note(", ".join(f"{name}={mean:.3g}" for name, mean in losses.items()))
     return classifier
 
 

@@ -1,4 +1,4 @@
-"""Keeping BLAS on one thread while a search runs.
+"""Keeping BLAS on one thread while a search or a Dask task runs.
 
 The search makes thousands of small products between calls of the core. BLAS threads gain nothing
 on them, spin against the core's threads, and would make sums depend on the thread count.

@@ -1,0 +1,229 @@
+"""`fit_quantizer` on Dask: fit a bounded sample, then refine the rule by passes over all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+
+from scorebin._binned import Binned
+from scorebin._frame import Rows
+from scorebin._input import MAX_ROWS, as_integer
+from scorebin._lazy import is_lazy
+from scorebin._solvers import trace_of
+from scorebin._task import Task
+from scorebin._types import Floats
+from scorebin.config import ExecutionConfig, QuantizerConfig
+from scorebin.criteria import Criterion, NormalizedTrace
+from scorebin.dask._blocks import names_of
+from scorebin.dask._reports import digest, labels_of
+from scorebin.dask._sample import Part, Passes, with_rows
+from scorebin.dask._summaries import Digest, Totals, stacked
+from scorebin.errors import ContractError
+from scorebin.fitting import fit_quantizer
+from scorebin.providers import ScoreProvider, materialize
+from scorebin.quantizer import Quantizer, rule_from_frame
+from scorebin.results.fit import (
+    HeldOutRetention,
+    ObjectiveLabel,
+    OptimizationTrace,
+    QuantizerResult,
+    retention_under,
+)
+from scorebin.sources import ScoreSample, as_sample
+from scorebin.uncertainty import error_from_influence, influence_sums
+
+_SAMPLE_ROWS = 500_000
+_SAMPLE_NUMBERS = 16_000_000
+_MOST_STEPS = 8
+_SMALLEST_GAIN = 2e-6
+# Reading the rows costs more than labelling them, so a pass tries several lengths of step.
+_STRIDES = (1.0, 2.0, 5.0)
+
+
+class _Shape(NamedTuple):
+    """A rule in the coordinates of the frame of all rows."""
+
+    centres: Floats
+    metric: Floats | None
+
+
+class _Step(NamedTuple):
+    shape: _Shape
+    rule: Quantizer
+    binned: Binned
+
+    @property
+    def retention(self) -> float:
+        is_physical = not len(self.binned.unphysical_bins)
+        return retention_under(self.rule.criterion, self.binned) if is_physical else -1.0
+
+
+def fit(
+    source: Any,
+    provider: ScoreProvider | None,
+    validation: Any,
+    n_bins: int,
+    criterion: Criterion,
+    config: QuantizerConfig | None,
+    execution: ExecutionConfig,
+) -> QuantizerResult:
+    rank_rtol = None if config is None else config.rank_rtol
+    seed = getattr(config, "seed", 0)
+    train = Passes(source, provider=provider)
+    whole = digest(train)
+    task = whole.task(criterion, n_bins, rank_rtol, execution)
+    criterion, schema, variables = task.resolved.criterion, task.sample.schema, names_of(train.rows)
+
+    check = None
+    if is_lazy(validation):
+        passes = Passes(validation, schema=schema, provider=provider, variables=variables)
+        held = digest(passes)
+        check = passes, held.task(criterion, n_bins, rank_rtol, execution)
+        validation = _draw(passes, held, check[1], seed + 1)
+    elif validation is not None:
+        named = dict.fromkeys(variables or ())
+        validation = as_sample(materialize(validation, provider, training=named)[0], schema=schema)
+
+    sample = _draw(train, whole, task, seed)
+    first = fit_quantizer(
+        sample,
+        validation=validation,
+        n_bins=n_bins,
+        criterion=criterion,
+        config=config,
+        diagnostics="final",
+        execution=execution,
+    )
+    result = replace(first, source_kind="observation_sample" if provider else "score_sample")
+    if whole.n_rows > _sample_size(task):
+        steps = _refine(train, task, first)
+        _, rule, binned = steps[-1]
+        result = replace(result, quantizer=rule, trace=_trace(task, steps), _train=binned.checked())
+    result = replace(result, labels=train.labels(result.quantizer))
+    if validation is None:
+        return result
+    if check is None:
+        held_task = Task.of(validation, criterion, n_bins, rank_rtol, execution)
+        return _validated(result, held_task, lambda work, _: work(Part(validation, None, 0)))
+    return _validated(result, check[1], check[0].reduce)
+
+
+def _sample_size(task: Task) -> int:
+    usual = min(_SAMPLE_ROWS, _SAMPLE_NUMBERS // len(task.frame.matrix))
+    size = dask.config.get("scorebin.sample-rows", max(usual, 50 * task.n_bins))
+    return as_integer(size, "the Dask setting scorebin.sample-rows", 10 * task.n_bins, MAX_ROWS)
+
+
+def _draw(passes: Passes, whole: Digest, task: Task, seed: int) -> ScoreSample:
+    """Gather a bounded sample, weighted so that it stands for all rows.
+
+    A row's chance is an even mix of its shares of the rows, of the weight and of the information.
+    So the rare rows that carry a direction are kept, and heavy rows do not crowd out the rest.
+    """
+    size, n_rows, matrix = _sample_size(task), whole.n_rows, task.frame.matrix
+    if n_rows <= size:
+        return passes.reduce(lambda part: part.sample, stacked)
+    if not task.frame.rank:
+        raise ContractError("the scores are all zero, so they hold no information")
+
+    def leverage(sample: ScoreSample) -> Floats:
+        whitened = sample.scores @ matrix
+        return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
+
+    sizes = np.abs(whole.sample.weights)
+    total = sizes.sum()
+    mean_leverage = (sizes / total) @ leverage(whole.sample)
+
+    def thin(part: Part) -> ScoreSample:
+        sample = part.sample
+        shares = np.abs(sample.weights) / total
+        chances = (1 / n_rows + shares * (1 + leverage(sample) / mean_leverage)) * (size / 3)
+        draws = np.random.default_rng([seed, part.number]).random(len(chances))
+        kept = np.flatnonzero((draws < chances) & (shares > 0))
+        weights = sample.weights[kept] / np.minimum(chances[kept], 1)
+        return with_rows(sample, sample.scores[kept], weights)
+
+    return passes.reduce(thin, stacked)
+
+
+def _refine(passes: Passes, task: Task, first: QuantizerResult) -> list[_Step]:
+    """Take Lloyd steps on the exact sums of all rows, for as long as they gain."""
+
+    def best_of(shapes: Sequence[_Shape]) -> _Step:
+        whiten = first.transform.whiten
+        rules = [rule_from_frame(task, *shape, first.execution, whiten) for shape in shapes]
+        totals = passes.reduce(
+            lambda part: [Totals.of(part.sample, labels_of(r, part), r.n_bins) for r in rules],
+            lambda a, b: list(map(Totals.plus, a, b)),
+        )
+        steps = map(_Step, shapes, rules, (sums.binned(task.frame) for sums in totals))
+        return max(steps, key=lambda step: step.retention)
+
+    to_rule = task.frame.loadings @ first.transform.matrix
+    metric = None if first.metric is None else to_rule @ first.metric @ to_rule.T
+    centres = first.centers @ np.linalg.pinv(to_rule)
+    steps = [best_of([_Shape(centres, metric)])]
+    blend = first.held_out.blend if first.held_out else None
+    while len(steps) <= _MOST_STEPS:
+        step = best_of(_proposals(steps[-1], 1.0 if blend is None else blend))
+        gain = step.retention - steps[-1].retention
+        if gain > 0:
+            steps.append(step)
+        if gain < _SMALLEST_GAIN:
+            break
+    return steps
+
+
+def _proposals(step: _Step, blend: float) -> list[_Shape]:
+    (centres, metric), binned = step.shape, step.binned
+    frame = binned.frame
+    way = np.where(binned.shares[:, None] > 0, binned.means @ frame.matrix - centres, 0)
+    shapes = [_Shape(centres + stride * way, metric) for stride in _STRIDES]
+    # Thresholds on a tilted score keep their tilt: following the bins' own would overfit.
+    plain = replace(binned, frame=frame._replace(n_nuisance=0))
+    if metric is None or blend == 0 or plain.retention == 0:
+        return shapes
+    roots = (frame.loadings @ sums.metric_root for sums in (plain, binned))
+    gradient = sum(a * (root @ root.T) for a, root in zip((blend, 1 - blend), roots, strict=True))
+    return [shapes[0], *(shape._replace(metric=np.asarray(gradient)) for shape in shapes)]
+
+
+def _trace(task: Task, steps: list[_Step]) -> OptimizationTrace:
+    label: ObjectiveLabel = "profiled_logdet" if task.frame.interest else "logdet_retained"
+    values = [step.binned.log_retention for step in steps]
+    if isinstance(task.resolved.criterion, NormalizedTrace):
+        label, values = "whitened_sse", [task.frame.rank * (1 - step.retention) for step in steps]
+    trace = trace_of(
+        task,
+        {
+            "centres": [step.shape.centres for step in steps],
+            "bin_weights": [step.binned.shares.tolist() for step in steps],
+            "values": values,
+        },
+        label,
+        whiten=steps[0].rule.transform.whiten,
+    )
+    return replace(trace, train_hard_retention=np.array([step.retention for step in steps]))
+
+
+def _validated(result: QuantizerResult, task: Task, reduce: Callable[..., Any]) -> QuantizerResult:
+    """Replace the held-out figures with those of the final rule on all the validation rows."""
+    rule = result.quantizer
+    totals = reduce(
+        lambda part: Totals.of(part.sample, labels_of(rule, part), rule.n_bins), Totals.plus
+    )
+    binned, error = totals.binned(task.frame), 0.0
+    if binned.retention > 0:
+        sums = reduce(
+            lambda part: influence_sums(Rows.of(part.sample, None), binned, labels_of(rule, part)),
+            np.add,
+        )
+        error = error_from_influence(binned, *sums)
+    held_out = result.held_out or HeldOutRetention(0.0, 0.0, "validation")
+    held_out = replace(held_out, retention=binned.retention, standard_error=error)
+    retentions = np.full(len(result.trace.steps), np.nan)
+    retentions[-1] = retention_under(rule.criterion, binned)
+    trace = replace(result.trace, validation_hard_retention=retentions)
+    return replace(result, held_out=held_out, trace=trace, _validation=binned)
