@@ -166,4 +166,4 @@ from scorebin.decorrelation import DisCo
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert float(run.stdout) == pytest.approx(1)
-    assert "DisCo needs PyTorch" in run.stderr
+    assert 'pip install ".[torch]"' in run.stderr
