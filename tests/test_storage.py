@@ -81,6 +81,12 @@ def test_format_1_stays_readable():
     assert rule.criterion == sq.ProfiledDOptimality(0, {2: 0.1})
 
 
+def test_whole_numbers_may_have_a_decimal_point(tmp_path):
+    path = tmp_path / "rule.json"
+    path.write_text(json.dumps(json.loads((DATA / "rule_v1.json").read_text(), parse_int=float)))
+    assert sq.Quantizer.load(path).criterion == sq.ProfiledDOptimality(0, {2: 0.1})
+
+
 def test_format_1_is_still_what_is_written(tmp_path):
     path = sq.Quantizer.load(DATA / "rule_v1.json").save(tmp_path / "again.json")
     assert path.read_text() == (DATA / "rule_v1.json").read_text()

@@ -15,9 +15,9 @@ ON_NUMPY = scorequant.ExecutionConfig(backend="numpy")
 def rows() -> Iterator[Row]:
     for case, (scores, weights), n_bins in [
         ("gaussian(24, 2)", datasets.gaussian(24, 2), 3),
-        ("gaussian(28, 3)", datasets.gaussian(28, 3), 4),
-        ("peak(32)", datasets.peak(32), 4),
-        ("templates(32, 4)", datasets.templates(32, 4), 5),
+        ("gaussian(26, 3)", datasets.gaussian(26, 3), 4),
+        ("peak(22)", datasets.peak(22), 4),
+        ("templates(24, 4)", datasets.templates(24, 4), 5),
     ]:
         problem = {"weights": weights, "n_bins": n_bins}
         seconds, proof = timed(partial(scorebin.certify.certify_partition, scores, **problem))

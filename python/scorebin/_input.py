@@ -175,7 +175,7 @@ def as_weights(weights: Any, n_rows: int) -> Floats | None:
 
 
 def as_labels(
-    labels: Any, n_rows: int, n_bins: int | None = None, name: str = "assignments"
+    labels: Any, n_rows: int | None, n_bins: int | None = None, name: str = "assignments"
 ) -> tuple[NDArray[np.int32], int]:
     """Check bin labels; return them and the bin count, by default the largest label plus one."""
     limit = MAX_BINS if n_bins is None else as_bin_count(n_bins)

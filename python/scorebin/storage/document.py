@@ -9,6 +9,7 @@ from scorebin._input import (
     MAX_BINS,
     as_choice,
     as_flag,
+    as_labels,
     as_number,
     as_semidefinite,
     as_table,
@@ -144,5 +145,7 @@ def _criterion(section: Any, n_columns: int, schema: ScoreSchema | None) -> Crit
     elif name == ProfiledDOptimality.name:
         # The keys of a JSON object are always strings.
         sigmas = {int(key): sigma for key, sigma in dict(section.get("constraints", {})).items()}
-        criterion = ProfiledDOptimality(part(section, "interest"), sigmas, section.get("prior"))
+        # Some JSON writers give every number a decimal point.
+        interest, _ = as_labels(part(section, "interest"), None, name="interest")
+        criterion = ProfiledDOptimality(interest, sigmas, section.get("prior"))
     return resolve_criterion(criterion, n_columns, schema).criterion
