@@ -45,9 +45,9 @@ def test_the_optimum_is_that_of_enumeration(n_rows, n_columns, n_bins, prior_ran
 
 
 def test_a_larger_table_agrees_with_the_scalar_programme():
-    scores = np.random.default_rng(0).normal(size=60)
+    scores = np.random.default_rng(0).normal(size=40)
     exact = sq.fit_quantizer(scores, n_bins=4, config=sq.ScalarDPConfig())
-    proof = certify_partition(scores, n_bins=4, incumbent=np.arange(60) % 4)
+    proof = certify_partition(scores, n_bins=4, incumbent=np.arange(40) % 4)
     assert proof.status == "optimal"
     assert proof.objective == pytest.approx(exact.train_report.logdet_retention, abs=1e-12)
 

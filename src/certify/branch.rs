@@ -25,7 +25,7 @@ pub struct Search<'a> {
     control: &'a Control,
     /// The rows being partitioned end here.
     end: usize,
-    /// For each row, the optimum of the rows from there to the end.
+    /// For each row, a ceiling on the rows from there to the end: their optimum, where known.
     optima: Vec<f64>,
     labels: Vec<Label>,
     best_labels: Vec<Label>,
@@ -55,7 +55,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Solves ever longer tails of `rows`, until all are solved or the budget is spent.
+    /// Solves ever longer tails of `rows` and then all of them, as far as the budget goes.
     pub fn solve_tails(
         &mut self,
         rows: Range<usize>,
@@ -82,6 +82,11 @@ impl<'a> Search<'a> {
             // The optima of shorter tails serve as bounds, so they must be exact.
             self.tolerance = if is_whole { tolerance } else { 0.0 };
             self.start_from_better_of(start, incumbent);
+            // Tails longer than half cost more to solve than their bounds save.
+            if start != rows.start && 2 * (start - rows.start) < rows.len() {
+                self.optima[start] = self.optima[start + 1];
+                continue;
+            }
             self.path.restart(start);
             let is_finished = descend(self, start, 0, 0.0)?;
             if is_whole && self.best_labels != incumbent {

@@ -1,6 +1,7 @@
 //! The rows in the order of the search, and the bins along one path of its tree.
 
 use crate::linalg::{Matrix, add_scaled, column, dot};
+use crate::sums::Sums;
 use crate::table::Table;
 
 /// A step that leaves less than this share of the determinant makes the information singular.
@@ -18,27 +19,43 @@ fn pooled(a: f64, b: f64) -> f64 {
     a * (b / (a + b))
 }
 
+struct Waiting {
+    row: usize,
+    /// The row's share of the scatter about the table's mean.
+    spread: f64,
+    /// The least scatter that pooling it with an earlier row adds; at most the rank.
+    nearest: f64,
+}
+
+impl Waiting {
+    fn priority(&self) -> f64 {
+        self.spread * self.nearest
+    }
+}
+
 impl Points {
-    /// Puts next the row that is dearest to pool with any earlier one, so that bad branches fail
-    /// near the root. Also returns the table's row at each place.
+    /// Puts next a row that is dear to pool both with any earlier one and with the whole table, so
+    /// that bad branches fail near the root. Also returns the table's row at each place.
     pub fn farthest_first(table: &Table) -> (Self, Vec<usize>) {
         let points: Vec<_> = (0..table.len()).map(|row| table.point(row)).collect();
-        let mut waiting: Vec<(usize, f64)> = (0..table.len())
-            .map(|row| (row, table.weight(row) * points[row].norm_squared()))
+        let mean = Sums::of(table, &vec![0; table.len()], 1).means();
+        let spread = |row: usize| table.weight(row) * (&points[row] - &mean).norm_squared();
+        let mut waiting: Vec<_> = (0..table.len())
+            .map(|row| Waiting {
+                row,
+                spread: spread(row),
+                nearest: table.rank() as f64,
+            })
             .collect();
         let mut order = Vec::with_capacity(table.len());
-        while let Some(at) =
-            (0..waiting.len()).max_by(|&a, &b| waiting[a].1.total_cmp(&waiting[b].1))
+        while let Some(at) = (0..waiting.len())
+            .max_by(|&a, &b| waiting[a].priority().total_cmp(&waiting[b].priority()))
         {
-            let (next, _) = waiting.swap_remove(at);
-            for (row, cost) in &mut waiting {
+            let next = waiting.swap_remove(at).row;
+            for Waiting { row, nearest, .. } in &mut waiting {
                 let distance = points[*row].metric_distance(&points[next]);
-                let pooling = pooled(table.weight(*row), table.weight(next)) * distance * distance;
-                *cost = if order.is_empty() {
-                    pooling
-                } else {
-                    cost.min(pooling)
-                };
+                *nearest = nearest
+                    .min(pooled(table.weight(*row), table.weight(next)) * distance * distance);
             }
             order.push(next);
         }
