@@ -28,6 +28,7 @@ ADDED = {
     "results.QuantizerResult.held_out": [],
     "results.QuantizerResult.retention": [],
     "retention_uncertainty": ["weights=None", "criterion=None"],
+    "scan_bin_budget": ["source", "target=None"],
     "scores_from_components": ["components", "coefficients"],
 }
 

@@ -149,7 +149,10 @@ SINGLE_MOVES = "sq.DExchangeConfig(init='random', batch_moves=False)"
 # Left alone, each would run for minutes.
 ENDLESS = [
     f"sq.optimize_partition(S, n_bins=64, criterion=P, config={SINGLE_MOVES})",
-    "sq.fit_quantizer(S, n_bins=16, config=sq.SoftVoronoiConfig(max_iter=10**7))",
+    "sq.optimize_partition(S, n_bins=4096, config=sq.DExchangeConfig(solver_restarts=10_000))",
+    "sq.fit_quantizer(S, n_bins=64, config=sq.KMeansConfig(solver_restarts=100_000))",
+    "sq.fit_quantizer(S, n_bins=4096, criterion=P)",
+    "sq.fit_quantizer(S[:100], n_bins=16, config=sq.SoftVoronoiConfig(max_iter=10**9))",
     "certify_partition(S[:64], n_bins=12, config=CertificationConfig(max_nodes=10**15))",
 ]
 
