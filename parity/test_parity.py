@@ -42,10 +42,12 @@ def size_of_terms(report, field):
     """A field that is the difference of two large terms is only as accurate as they are."""
     if field == "psd_residual_min_eigenvalue":
         return report.fisher_unbinned.max()
-    if field == "metric" and isinstance(report, peer.results.ProfiledGeometryReport):
-        # It has rank one in theory, so the peer's other eigenvalues are its own rounding error.
+    if isinstance(report, peer.results.ProfiledGeometryReport) and field.startswith(
+        ("metric", "max")
+    ):
+        # The metric has rank one in theory, so its other eigenvalues are the peer's rounding error.
         *noise, size = np.sort(np.abs(np.linalg.eigvalsh(report.metric)))
-        return size + 2e9 * max(noise)
+        return np.abs(getattr(report, field)).max() * (1 + 2e9 * max(noise) / size)
     return None
 
 
