@@ -10,6 +10,7 @@ from scorebin._input import as_rank_tolerance
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, as_execution
 from scorebin.criteria import ResolvedCriterion
+from scorebin.errors import ContractError
 from scorebin.sources import ScoreSample
 
 # Exactly dependent float64 columns differ by rounding, far below this share of their size.
@@ -50,12 +51,26 @@ class Frame(NamedTuple):
     ) -> "Frame":
         """Factorise the rows; by default the rank follows the precision that they came in."""
         rank_rtol = as_rank_tolerance(rank_rtol)
+        given_rtol = rank_rtol
         if rank_rtol is None:
             rank_rtol = max(_SMALLEST_RESIDUAL, 4 * epsilon) ** 2
         # Below this, rounding alone would count as a direction.
         usable = max(rank_rtol, (16 * _EPSILON) ** 2)
         fields = _core.frame(rows, criterion.interest, criterion.prior, usable)
-        return cls(**fields, interest=criterion.interest, rank_rtol=rank_rtol)
+        frame = cls(**fields, interest=criterion.interest, rank_rtol=rank_rtol)
+        if frame.interest:
+            frame._refuse_rounding(max(16 * _EPSILON, epsilon if given_rtol is None else 0))
+        return frame
+
+    def _refuse_rounding(self, epsilon: float) -> None:
+        """Nearly equal nuisances magnify rounding until it can pass for an efficient score."""
+        noise = np.abs(self.loadings).max(axis=0) @ np.abs(self.matrix[:, self.n_nuisance :])
+        if noise.max() * epsilon > 1:
+            columns = " or ".join(map(str, self.interest))
+            raise ContractError(
+                f"the other columns explain column {columns} up to rounding, so no information "
+                "about it is left after profiling; constrain or drop the nuisances that mimic it"
+            )
 
     @property
     def rank(self) -> int:

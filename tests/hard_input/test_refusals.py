@@ -149,6 +149,10 @@ def test_with_a_prior_fewer_bins_do(solve):
 EXPLAINED = np.column_stack([S[:, 1] - 2 * S[:, 2], S[:, 1:]])
 
 
+def by_close_nuisances(step):
+    return np.column_stack([S[:, 0], S[:, 1], S[:, 1] + step * S[:, 0]])
+
+
 @each(
     "call",
     PROFILED_SOLVERS
@@ -157,8 +161,13 @@ EXPLAINED = np.column_stack([S[:, 1] - 2 * S[:, 2], S[:, 1:]])
     | {"budget": lambda scores: budget(scores, criterion=PROFILED)},
 )
 def test_an_interest_that_the_nuisances_explain(call):
-    cases = [(EXPLAINED, "explain column 0"), (EXPLAINED.astype(np.float32), "explain column 0")]
-    assert_refused(call, cases)
+    tables = [
+        EXPLAINED,
+        EXPLAINED.astype(np.float32),
+        by_close_nuisances(1e-6),
+        by_close_nuisances(1e-2).astype(np.float32),
+    ]
+    assert_refused(call, [(table, "explain column 0") for table in tables])
 
 
 @each("bound", CEILINGS)
