@@ -19,7 +19,7 @@ PROFILED = sq.ProfiledDOptimality(0)
     [
         (slice(3), {}, 1e-4),
         (slice(3), {"criterion": sq.DOptimality(np.eye(3) * 5000)}, 1e-4),
-        (slice(3), {"criterion": PROFILED}, 1e-3),
+        (slice(3), {"criterion": PROFILED}, 1e-4),
         (slice(3), {"config": sq.KMeansConfig()}, 1e-4),
         (slice(3), {"config": sq.SoftVoronoiConfig(max_iter=100, whiten=False)}, 1e-3),
         (slice(1), {"config": sq.ScalarDPConfig()}, 1e-5),
@@ -54,6 +54,12 @@ def test_a_direction_that_few_rows_carry_is_kept():
     fit = sq.fit_quantizer(array(scores), n_bins=6)
     assert fit.retention > sq.fit_quantizer(scores, n_bins=6).retention - 1e-3
     assert 3 in fit.train_report.bin_counts
+
+
+def test_the_sample_is_independent_of_a_simulation_with_the_same_seed():
+    scores = np.random.default_rng(0).random(N_ROWS)
+    fit = sq.fit_quantizer(array(scores, N_ROWS), n_bins=4)
+    assert fit.trace.train_hard_retention[0] > fit.retention - 1e-4
 
 
 def test_signed_weights():

@@ -1,63 +1,39 @@
 """`fit_quantizer` on Dask: fit a bounded sample, then refine the rule by passes over all rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
 
-from scorebin._binned import Binned
 from scorebin._frame import Rows
 from scorebin._input import MAX_ROWS, as_integer
 from scorebin._lazy import is_lazy
-from scorebin._solvers import trace_of
 from scorebin._task import Task
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, QuantizerConfig
-from scorebin.criteria import Criterion, NormalizedTrace
+from scorebin.criteria import Criterion
 from scorebin.dask._blocks import names_of
+from scorebin.dask._refine import refined
 from scorebin.dask._reports import digest, labels_of
 from scorebin.dask._sample import Part, Passes, with_rows
 from scorebin.dask._summaries import Digest, Totals, stacked
 from scorebin.errors import ContractError
 from scorebin.fitting import fit_quantizer
 from scorebin.providers import ScoreProvider, materialize
-from scorebin.quantizer import Quantizer, rule_from_frame
 from scorebin.results.fit import (
     HeldOutRetention,
-    ObjectiveLabel,
-    OptimizationTrace,
     QuantizerResult,
     retention_under,
 )
 from scorebin.sources import ScoreSample, as_sample
 from scorebin.uncertainty import error_from_influence, influence_sums
 
+# Without it, the draws would be the very numbers of a simulation that was seeded alike.
+_SALT = 0x5C0EB1D5
 _SAMPLE_ROWS = 500_000
 _SAMPLE_NUMBERS = 16_000_000
-_MOST_STEPS = 8
-_SMALLEST_GAIN = 2e-6
-# Reading the rows costs more than labelling them, so a pass tries several lengths of step.
-_STRIDES = (1.0, 2.0, 5.0)
-
-
-class _Shape(NamedTuple):
-    """A rule in the coordinates of the frame of all rows."""
-
-    centres: Floats
-    metric: Floats | None
-
-
-class _Step(NamedTuple):
-    shape: _Shape
-    rule: Quantizer
-    binned: Binned
-
-    @property
-    def retention(self) -> float:
-        is_physical = not len(self.binned.unphysical_bins)
-        return retention_under(self.rule.criterion, self.binned) if is_physical else -1.0
 
 
 def fit(
@@ -98,9 +74,7 @@ def fit(
     )
     result = replace(first, source_kind="observation_sample" if provider else "score_sample")
     if whole.n_rows > _sample_size(task):
-        steps = _refine(train, task, first)
-        _, rule, binned = steps[-1]
-        result = replace(result, quantizer=rule, trace=_trace(task, steps), _train=binned.checked())
+        result = refined(result, train, task, sample)
     result = replace(result, labels=train.labels(result.quantizer))
     if validation is None:
         return result
@@ -140,72 +114,12 @@ def _draw(passes: Passes, whole: Digest, task: Task, seed: int) -> ScoreSample:
         sample = part.sample
         shares = np.abs(sample.weights) / total
         chances = (1 / n_rows + shares * (1 + leverage(sample) / mean_leverage)) * (size / 3)
-        draws = np.random.default_rng([seed, part.number]).random(len(chances))
+        draws = np.random.default_rng([_SALT, seed, part.number]).random(len(chances))
         kept = np.flatnonzero((draws < chances) & (shares > 0))
         weights = sample.weights[kept] / np.minimum(chances[kept], 1)
         return with_rows(sample, sample.scores[kept], weights)
 
     return passes.reduce(thin, stacked)
-
-
-def _refine(passes: Passes, task: Task, first: QuantizerResult) -> list[_Step]:
-    """Take Lloyd steps on the exact sums of all rows, for as long as they gain."""
-
-    def best_of(shapes: Sequence[_Shape]) -> _Step:
-        whiten = first.transform.whiten
-        rules = [rule_from_frame(task, *shape, first.execution, whiten) for shape in shapes]
-        totals = passes.reduce(
-            lambda part: [Totals.of(part.sample, labels_of(r, part), r.n_bins) for r in rules],
-            lambda a, b: list(map(Totals.plus, a, b)),
-        )
-        steps = map(_Step, shapes, rules, (sums.binned(task.frame) for sums in totals))
-        return max(steps, key=lambda step: step.retention)
-
-    to_rule = task.frame.loadings @ first.transform.matrix
-    metric = None if first.metric is None else to_rule @ first.metric @ to_rule.T
-    centres = first.centers @ np.linalg.pinv(to_rule)
-    steps = [best_of([_Shape(centres, metric)])]
-    blend = first.held_out.blend if first.held_out else None
-    while len(steps) <= _MOST_STEPS:
-        step = best_of(_proposals(steps[-1], 1.0 if blend is None else blend))
-        gain = step.retention - steps[-1].retention
-        if gain > 0:
-            steps.append(step)
-        if gain < _SMALLEST_GAIN:
-            break
-    return steps
-
-
-def _proposals(step: _Step, blend: float) -> list[_Shape]:
-    (centres, metric), binned = step.shape, step.binned
-    frame = binned.frame
-    way = np.where(binned.shares[:, None] > 0, binned.means @ frame.matrix - centres, 0)
-    shapes = [_Shape(centres + stride * way, metric) for stride in _STRIDES]
-    # Thresholds on a tilted score keep their tilt: following the bins' own would overfit.
-    plain = replace(binned, frame=frame._replace(n_nuisance=0))
-    if metric is None or blend == 0 or plain.retention == 0:
-        return shapes
-    roots = (frame.loadings @ sums.metric_root for sums in (plain, binned))
-    gradient = sum(a * (root @ root.T) for a, root in zip((blend, 1 - blend), roots, strict=True))
-    return [shapes[0], *(shape._replace(metric=np.asarray(gradient)) for shape in shapes)]
-
-
-def _trace(task: Task, steps: list[_Step]) -> OptimizationTrace:
-    label: ObjectiveLabel = "profiled_logdet" if task.frame.interest else "logdet_retained"
-    values = [step.binned.log_retention for step in steps]
-    if isinstance(task.resolved.criterion, NormalizedTrace):
-        label, values = "whitened_sse", [task.frame.rank * (1 - step.retention) for step in steps]
-    trace = trace_of(
-        task,
-        {
-            "centres": [step.shape.centres for step in steps],
-            "bin_weights": [step.binned.shares.tolist() for step in steps],
-            "values": values,
-        },
-        label,
-        whiten=steps[0].rule.transform.whiten,
-    )
-    return replace(trace, train_hard_retention=np.array([step.retention for step in steps]))
 
 
 def _validated(result: QuantizerResult, task: Task, reduce: Callable[..., Any]) -> QuantizerResult:

@@ -1,0 +1,115 @@
+"""Fit rules to rows in Parquet on a cluster on this machine, and measure the workers' memory.
+
+It writes 32 bytes a row to a temporary folder. Then it compares the retention with that of the fit
+in memory, on smaller tables of several kinds. Unix only.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import dask.dataframe as dd
+import pandas as pd
+from distributed import Client, LocalCluster
+
+import scorebin as sq
+from scorebin import datasets
+from scorebin.dask import LazySample
+
+ROWS_PER_FILE = 1_000_000
+NAMES = ["mu", "a", "b"]
+CRITERIA = {"D": sq.DOptimality(), "profiled": sq.ProfiledDOptimality("mu")}
+TABLES = {
+    "peak": datasets.peak,
+    "templates": partial(datasets.templates, n_columns=3),
+    "heavy_tails": partial(datasets.heavy_tails, n_columns=3),
+    "gaussian": partial(datasets.gaussian, n_columns=3),
+}
+
+
+def write(path, scores, weights):
+    frame = pd.DataFrame(scores, columns=NAMES).assign(weight=weights)
+    frame.to_parquet(path, index=False, compression=None, use_dictionary=False)
+
+
+def write_peak(seed, folder):
+    write(folder / f"{seed:05}.parquet", *datasets.peak(ROWS_PER_FILE, seed))
+
+
+def fit(folder, criterion):
+    frame = dd.read_parquet(folder)
+    start = time.perf_counter()
+    sample = LazySample(frame[NAMES], frame["weight"])
+    result = sq.fit_quantizer(sample, n_bins=8, criterion=criterion)
+    return result, time.perf_counter() - start
+
+
+def peak_megabytes():
+    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return round(size / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def large(client, n_files):
+    with tempfile.TemporaryDirectory() as folder:
+        client.gather(client.map(write_peak, range(n_files), folder=Path(folder)))
+        for name, criterion in CRITERIA.items():
+            result, seconds = fit(folder, criterion)
+            print(
+                f"{name}: {result.train_report.bin_counts.sum():,} rows in {seconds:.0f} s, "
+                f"retention {result.retention:.6f} after {len(result.trace.steps) - 1} steps; "
+                f"peak MB of the workers {sorted(client.run(peak_megabytes).values())}, "
+                f"of the client {peak_megabytes()}",
+                flush=True,
+            )
+
+
+def against_memory(n_files):
+    """Compare on the fitted rows, and on as many new ones."""
+    print("| Table | Criterion | In memory | Dask less that | The same on new rows |")
+    print("| --- | --- | --- | --- | --- |")
+    n_rows = n_files * ROWS_PER_FILE
+    for table, make in TABLES.items():
+        scores, weights = make(2 * n_rows)
+        whole = sq.ScoreSample(scores[:n_rows], weights[:n_rows], schema=NAMES)
+        new = sq.ScoreSample(scores[n_rows:], weights[n_rows:], schema=NAMES)
+        with tempfile.TemporaryDirectory() as folder:
+            for at in range(n_files):
+                rows = slice(at * ROWS_PER_FILE, (at + 1) * ROWS_PER_FILE)
+                write(Path(folder, f"{at:05}.parquet"), scores[rows], weights[rows])
+            for name, criterion in CRITERIA.items():
+                lazy = fit(folder, criterion)[0]
+                eager = sq.fit_quantizer(whole, n_bins=8, criterion=criterion)
+                ours, theirs = (
+                    sq.retention_uncertainty(new, r.predict_scores(new), criterion=criterion)
+                    for r in (lazy, eager)
+                )
+                gaps = lazy.retention - eager.retention, ours.estimate - theirs.estimate
+                cells = f"{eager.retention:.6f} | {gaps[0]:+.1e} | {gaps[1]:+.1e}"
+                print(f"| `{table}` | {name} | {cells} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--millions", type=int, default=100, help="rows of the large table")
+    parser.add_argument("--compared", type=int, default=4, help="millions of rows to compare on")
+    arguments = parser.parse_args()
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit="1GB",
+        host="127.0.0.1",
+        dashboard_address=None,
+    )
+    with cluster, Client(cluster) as client:
+        if arguments.millions:
+            large(client, arguments.millions)
+        if arguments.compared:
+            against_memory(arguments.compared)
+
+
+if __name__ == "__main__":
+    main()

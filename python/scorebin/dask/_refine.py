@@ -1,0 +1,156 @@
+"""Improving a rule that was fitted on a sample, by passes over all rows.
+
+A pass gives the exact sums of each bin. The sample is then nudged to have those sums, so that its
+only error lies in the rows that change bin, and the core's own search goes on from there. The next
+pass keeps what it proposes only if that gains on all rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scorebin import _core
+from scorebin._binned import Binned
+from scorebin._frame import Frame
+from scorebin._solvers import trace_of
+from scorebin._survival import expected_retention
+from scorebin._task import Task
+from scorebin._types import Floats
+from scorebin.criteria import NormalizedTrace
+from scorebin.dask._reports import labels_of
+from scorebin.dask._sample import Passes, with_rows
+from scorebin.dask._summaries import Totals
+from scorebin.errors import ScoreQuantError
+from scorebin.partition import Plan
+from scorebin.quantizer import Quantizer, rule_from_frame
+from scorebin.results.fit import (
+    ObjectiveLabel,
+    OptimizationTrace,
+    QuantizerResult,
+    retention_under,
+)
+from scorebin.sources import ScoreSample
+
+_MOST_STEPS = 8
+_SMALLEST_GAIN = 2e-6
+# Reading the rows costs more than labelling them, so a pass tries Lloyd steps of several lengths.
+_STRIDES = (1.0, 3.0)
+
+
+class _Step(NamedTuple):
+    """A rule, and its sums over all rows."""
+
+    rule: Quantizer
+    binned: Binned
+
+    @property
+    def retention(self) -> float:
+        is_physical = not len(self.binned.unphysical_bins)
+        return retention_under(self.rule.criterion, self.binned) if is_physical else -1.0
+
+
+def refined(
+    first: QuantizerResult, passes: Passes, whole: Task, sample: ScoreSample
+) -> QuantizerResult:
+    """Return the fit ``first`` of ``sample`` as one of all rows, whose frame ``whole`` has."""
+
+    def measured(rules: list[Quantizer]) -> list[_Step]:
+        rules = [
+            rule_from_frame(whole, *_shape(r, whole.frame), r.execution, r.transform.whiten)
+            for r in rules
+        ]
+        totals = passes.reduce(
+            lambda part: [Totals.of(part.sample, labels_of(r, part), r.n_bins) for r in rules],
+            lambda a, b: list(map(Totals.plus, a, b)),
+        )
+        return list(map(_Step, rules, (sums.binned(whole.frame) for sums in totals)))
+
+    task = Task.of(sample, first.criterion, first.n_bins, whole.frame.rank_rtol, first.execution)
+    held_out, blend = first.held_out, 1.0
+    if first.config is None and held_out is not None and held_out.candidates:
+        # All rows tell the candidates apart far better than the sample's halves did.
+        rivals = [(held_out.blend or 0.0, first.quantizer)] + [
+            (blend, rule_from_frame(task, *shape, first.execution))
+            for blend, shape in _core.candidate_rules(task, 0)
+        ]
+        field = measured([rule for _, rule in rivals])
+        best = int(np.argmax([step.retention - _fragility(step.rule, task) for step in field]))
+        blend, steps = rivals[best][0], [field[best]]
+        held_out = replace(held_out, blend=blend, retention=held_out.candidates[blend])
+    else:
+        steps = measured([first.quantizer])
+
+    while len(steps) <= _MOST_STEPS:
+        proposals = measured(list(_proposals(steps[-1], task, blend)))
+        step = max(proposals, key=lambda step: step.retention)
+        gain = step.retention - steps[-1].retention
+        if gain > 0:
+            steps.append(step)
+        if gain < _SMALLEST_GAIN:
+            break
+    rule, binned = steps[-1]
+    trace = _trace(whole, steps)
+    return replace(first, quantizer=rule, trace=trace, held_out=held_out, _train=binned.checked())
+
+
+def _shape(rule: Quantizer, frame: Frame) -> tuple[Floats, Floats | None]:
+    """Return a rule's centres and metric in the coordinates of a frame."""
+    to_rule = frame.loadings @ rule.transform.matrix
+    metric = None if rule.metric is None else to_rule @ rule.metric @ to_rule.T
+    return rule.centers @ np.linalg.pinv(to_rule), metric
+
+
+def _fragility(rule: Quantizer, task: Task) -> float:
+    """Return how much of a profiled rule's retention rests on sampling noise."""
+    labels = rule._predict(task.rows)
+    binned = task.binned(labels)
+    if len(binned.unphysical_bins):
+        return 1.0
+    return binned.retention - expected_retention(task, binned, labels)
+
+
+def _proposals(step: _Step, task: Task, blend: float) -> Iterator[Quantizer]:
+    rule, binned = step
+    way = np.where(
+        binned.shares[:, None] > 0, binned.means @ rule.transform.matrix - rule.centers, 0
+    )
+    for stride in _STRIDES:
+        yield replace(rule, centers=rule.centers + stride * way)
+    if rule.metric is not None:
+        try:
+            yield _searched(step, task, blend)
+        except ScoreQuantError:  # The nudged sample is degenerate, which leaves the Lloyd steps.
+            return
+
+
+def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
+    rule, exact = step
+    labels = rule._predict(task.rows)
+    rough = task.binned(labels)
+    scales = exact.weights / np.where(rough.shares > 0, rough.weights, np.inf)
+    scores = task.rows.scores + (exact.means - rough.means)[labels]
+    nudged = with_rows(task.sample, scores, task.sample.weights * scales[labels])
+    task = Task.of(nudged, rule.criterion, task.n_bins, task.frame.rank_rtol, rule.execution)
+    if task.frame.interest:
+        centres, metric = _shape(rule, task.frame)
+        found = _core.refit_rule(task, blend, centres, np.asarray(metric))
+    else:
+        solved = _core.optimize(task, Plan.of(None), labels)
+        found = solved["history"]["centres"][-1], solved["metric"]
+    return rule_from_frame(task, *found, rule.execution)
+
+
+def _trace(task: Task, steps: list[_Step]) -> OptimizationTrace:
+    label: ObjectiveLabel = "profiled_logdet" if task.frame.interest else "logdet_retained"
+    values = [step.binned.log_retention for step in steps]
+    if isinstance(task.resolved.criterion, NormalizedTrace):
+        label, values = "whitened_sse", [task.frame.rank * (1 - step.retention) for step in steps]
+    history: _core.History = {
+        "centres": [_shape(step.rule, task.frame)[0] for step in steps],
+        "bin_weights": [step.binned.shares.tolist() for step in steps],
+        "values": values,
+    }
+    trace = trace_of(task, history, label, whiten=steps[0].rule.transform.whiten)
+    return replace(trace, train_hard_retention=np.array([step.retention for step in steps]))
