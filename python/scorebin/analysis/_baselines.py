@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from scorebin._input import as_choice, as_integer, as_number
-from scorebin._types import Floats
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._candidates import grids_on
@@ -16,7 +15,7 @@ from scorebin.analysis._limits import NO_LIMITS, BinLimits, allowed_segments, re
 from scorebin.analysis._optimize import resolve_channels
 from scorebin.analysis._rules import EdgeRule, Rules, bin_ranges
 from scorebin.analysis._source import Source
-from scorebin.analysis._sums import Mask, Sums
+from scorebin.analysis._sums import Mask, Sums, shares_of
 from scorebin.errors import ContractError
 
 
@@ -50,7 +49,7 @@ def transfo_d(
     limits = limits or NO_LIMITS
 
     def cuts(cells: Sums, own: slice, allowed: Mask) -> list[int]:
-        shares = z_signal * _shares(cells.signal[own]) + z_background * _shares(
+        shares = z_signal * shares_of(cells.signal[own]) + z_background * shares_of(
             cells.background[own]
         )
         starts, running = [len(shares)], 0.0
@@ -79,7 +78,7 @@ def quantiles(
     as_choice(of, "of", ("background", "signal"))
 
     def cuts(cells: Sums, own: slice, allowed: Mask) -> list[int]:
-        running = np.cumsum(_shares(getattr(cells, of)[own]))
+        running = np.cumsum(shares_of(getattr(cells, of)[own]))
         return [int(np.abs(running - k / n_bins).argmin()) + 1 for k in range(1, n_bins)]
 
     return _on_grid(f"{of} quantiles", model, on, fixed, NO_LIMITS, cuts)
@@ -108,10 +107,6 @@ def from_edges(model: Source, on: Any, edges: Any, *, fixed: Any = None) -> Binn
         raise ContractError(f"edges must have the channels {list(columns)}, not {list(by_channel)}")
     rules = {channel: EdgeRule(column, by_channel[channel]) for channel, column in columns.items()}
     return _binning("given edges", source, rules, fixed_rules, NO_LIMITS)
-
-
-def _shares(yields: Floats) -> Floats:
-    return np.asarray(yields / yields.sum() if yields.sum() > 0 else 0 * yields)
 
 
 def _resolve(model: Any, on: Any, fixed: Any) -> tuple[Source, dict[str, str], Rules]:

@@ -32,10 +32,13 @@ _FORMAT = "scorebin-binning"
 
 @dataclass(frozen=True, repr=False)
 class CandidateScore(Value):
-    """One family of rules: its cross-validated sigma, and its sigma on the events that fit it."""
+    """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it.
+
+    ``sigma`` is None if the rule was too far behind, even in training, to be worth validating.
+    """
 
     method: str
-    sigma: float
+    sigma: float | None
     training_sigma: float
 
 
@@ -234,6 +237,10 @@ class Binning(Value):
         )
 
 
+def _number(saved: Any) -> float | None:
+    return None if saved is None else float(saved)
+
+
 def _from_document(saved: Mapping[str, Any]) -> Binning:
     if saved["format"] != _FORMAT:
         raise ContractError(f"its format is {saved['format']!r:.40}, not {_FORMAT!r}")
@@ -250,11 +257,11 @@ def _from_document(saved: Mapping[str, Any]) -> Binning:
         sigma_error=float(saved["sigma_error"]),
         held_out=as_flag(saved["held_out"], "held_out"),
         training_sigma=float(saved["training_sigma"]),
-        certified_gap=None if saved["certified_gap"] is None else float(saved["certified_gap"]),
+        certified_gap=_number(saved["certified_gap"]),
         limits=BinLimits(**saved["limits"]),
         fixed=tuple(saved["fixed"]),
         candidates=tuple(
-            CandidateScore(one["method"], float(one["sigma"]), float(one["training_sigma"]))
+            CandidateScore(one["method"], _number(one["sigma"]), float(one["training_sigma"]))
             for one in saved["candidates"]
         ),
         _replicates=np.array([float(sigma) for sigma in saved["replicates"]]),

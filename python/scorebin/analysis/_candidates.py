@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from scorebin import _core
 from scorebin._types import Floats
 from scorebin.analysis._division import Budget, Division, LimitsError, Runs, merge_greedily
 from scorebin.analysis._grid import GRID_ROWS, grid_rule, quantile_cuts
-from scorebin.analysis._limits import broken_limits
+from scorebin.analysis._limits import broken_limits, over_runs
 from scorebin.analysis._model import Model
 from scorebin.analysis._rules import EdgeRule, Rule, Rules, bin_ranges
-from scorebin.analysis._score_model import FIT_ROWS, TRIAL_ROWS, Fitted, ScoreFitter, Scores
+from scorebin.analysis._score_model import FIT_ROWS, TRIAL_ROWS, Fitted, ScoreFitter
 from scorebin.analysis._source import Points, Source
-from scorebin.analysis._sums import Mask, Sums, covariance_of
+from scorebin.analysis._sums import Mask, Sums, covariance_of, shares_of
 from scorebin.criteria import DOptimality
 from scorebin.errors import ScoreQuantError
 from scorebin.fitting import fit_quantizer
@@ -24,7 +26,8 @@ from scorebin.sources import ScoreSample
 
 # Spare cells let the merging follow the true templates; too many let it follow their noise.
 _CELLS_PER_BIN = (1.5, 4.0)
-_N_TILTS = 5
+_N_TILTS = 8
+_LEAST_POINTS = 5
 _MAX_DIRECTIONS = 5
 # Beyond this many bins, the best tilt hardly depends on their number.
 _TILT_BINS = 8
@@ -56,19 +59,24 @@ class EdgeCandidates:
 
     def __init__(self, model: Source, grids: Rules, elsewhere: Elsewhere) -> None:
         self.cells, self._elsewhere = Trial(grids, model._sums(grids)), elsewhere
-        self._last: tuple[object, Runs] | None = None
+        self._known: dict[bytes, Runs] = {}
 
     def _runs(self, groups: Mask, budget: Budget) -> Runs:
-        key = (groups.tobytes(), budget)
-        if self._last is None or self._last[0] != key:
-            self._last = key, Runs(self.cells.sums.total(groups), budget)
-        return self._last[1]
+        key = groups.tobytes()
+        # Only the limits shape the runs, but a strict budget must get its chance to refuse.
+        if budget.strict or key not in self._known:
+            self._known[key] = Runs.of(self.cells.sums.total(groups), budget)
+        return self._known[key]
 
     def balanced(self, groups: Mask, budget: Budget) -> Trial:
-        return divided(self.cells, self._runs(groups, budget).balanced())
+        """Bins with equal shares of signal plus background: TransfoD's aim, within the limits."""
+        cells, runs = self.cells.sums.total(groups), self._runs(groups, budget)
+        shares = shares_of(cells.signal) + shares_of(cells.background)
+        return divided(self.cells, runs.balanced(budget.n_bins, shares))
 
-    def fine(self, groups: Mask, budget: Budget) -> Trial:
-        return divided(self.cells, self._runs(groups, budget).best(self._elsewhere(groups)))
+    def optimised(self, groups: Mask, budget: Budget) -> Trial:
+        runs = self._runs(groups, budget)
+        return divided(self.cells, runs.best(budget.n_bins, self._elsewhere(groups)))
 
 
 def grids_on(
@@ -84,7 +92,12 @@ class ScoreCandidates:
     """Rules on several observables, through a score model that each fold fits for itself."""
 
     def __init__(
-        self, model: Model, on: Mapping[str, tuple[str, ...]], n_cells: int, elsewhere: Elsewhere
+        self,
+        model: Model,
+        on: Mapping[str, tuple[str, ...]],
+        n_cells: int,
+        decimals: int | None,
+        elsewhere: Elsewhere,
     ) -> None:
         self._model, self._on, self._n_cells, self._elsewhere = model, on, n_cells, elsewhere
         model._nominal.extents(on)
@@ -93,14 +106,17 @@ class ScoreCandidates:
             columns, 2 * FIT_ROWS // (1 + len(model.systematics) // 25)
         )
         self._points, self._trial = (
-            self._thinned._points(on, size) for size in (FIT_ROWS, TRIAL_ROWS)
+            self._thinned._points(on, size)
+            for size in (FIT_ROWS, min(FIT_ROWS, TRIAL_ROWS * len(on)))
         )
         self._fitters: dict[str, ScoreFitter] = {}
         self._fits: dict[bytes, dict[str, Fitted]] = {}
-        self._tilted: dict[tuple[bytes, int], Trial] = {}
-        self.plain_grids: Rules = {}
+        self._tilted: dict[tuple[bytes, int], tuple[Trial, Runs]] = {}
+        self.grids = grids_on(model, self._best_columns(), n_cells, decimals)
+        plain = {name: grid for name, grid in self.grids.items() if len(on[name]) == 1}
+        self._plain = Trial(plain, model._sums(plain)) if plain else None
 
-    def best_columns(self) -> dict[str, str]:
+    def _best_columns(self) -> dict[str, str]:
         """The observable of each channel that best tells signal from background by itself."""
 
         def separation(points: Points, values: Floats) -> float:
@@ -119,74 +135,95 @@ class ScoreCandidates:
         return best
 
     def thresholds(self, groups: Mask, budget: Budget) -> Trial:
-        """Edges on the signal's score less the best mixture of the nuisances' scores."""
-        key = (groups.tobytes(), min(budget.n_bins, max(_TILT_BINS, 2 * len(self._on))))
-        if key not in self._tilted:
-            rules = self._best_tilt(groups, Budget(key[1], budget.limits, False))
-            self._tilted[key] = Trial(rules, self._model._sums(rules))
-        cells = self._tilted[key]
-        return divided(cells, Runs(cells.sums.total(groups), budget).best(self._elsewhere(groups)))
+        """Thresholds on the signal's score less the best mixture of the nuisances' scores.
+
+        The score model's smooth templates place them, and the true ones only enforce the limits.
+        """
+        cells, smooth = self._ladders(groups, budget)
+        true = Runs.of(cells.sums.total(groups), budget)
+        allowed = [ours & theirs for ours, theirs in zip(smooth.allowed, true.allowed, strict=True)]
+        trial = divided(
+            cells, replace(smooth, allowed=allowed).best(budget.n_bins, self._elsewhere(groups))
+        )
+        return _checked(trial, groups, budget)
+
+    def tuned_thresholds(self, groups: Mask, budget: Budget) -> Trial:
+        """The same, placed by the true templates, which are noisier but cannot be wrong."""
+        cells, _ = self._ladders(groups, budget)
+        runs = Runs.of(cells.sums.total(groups), budget)
+        return divided(cells, runs.best(budget.n_bins, self._elsewhere(groups)))
 
     def cells(self, groups: Mask, budget: Budget) -> Trial:
         """Nearest-centre cells of the scores, which can give each background a bin of its own."""
+        n_channels = len(self._on)
+        most_bins = min(budget.n_bins - n_channels + 1, 2 * budget.n_bins / n_channels)
         for cells_per_bin in _CELLS_PER_BIN:
-            n_cells = math.ceil(cells_per_bin * (budget.n_bins - len(self._on) + 1))
+            n_cells = math.ceil(cells_per_bin * most_bins)
             rules = {name: self._quantized(name, groups, n_cells) for name in self._on}
             cells = Trial(rules, self._model._sums(rules))
             division = merge_greedily(cells.sums.total(groups), budget, self._elsewhere(groups))
             trial = divided(cells, division)
-            is_valid = not broken_limits(budget.limits, trial.sums.total(groups))
-            if is_valid and trial.sums.n_bins == budget.n_bins:
+            if _is_complete(trial, groups, budget):
                 return trial
-        if budget.strict:
-            raise LimitsError(f"no {budget.n_bins} bins of these cells keep the limits", "LIMITS")
-        return trial
+        return _checked(trial, groups, budget)
 
     def _quantized(self, channel: str, groups: Mask, n_cells: int) -> Rule:
-        fits, points = self._fitted(groups), self._trial[channel]
+        fits = self._fitted(groups)
         others = (fit.information for name, fit in fits.items() if name != channel)
-        scores, information = fits[channel]
+        scores, values, weights, information = fits[channel]
         directions, prior = _leading_directions(information, sum(others, self._elsewhere(groups)))
-        forms, kept = scores.along(directions), groups[points.group]
+        forms = scores.along(directions)
         try:
-            values, weights = (
-                scores.values(forms, points)[kept],
-                points.weight[kept] / groups.mean(),
-            )
-            sample = ScoreSample(values, weights)
+            sample = ScoreSample(values @ directions.T, weights)
             rule = fit_quantizer(sample, n_bins=n_cells, criterion=DOptimality(prior)).quantizer
         except ScoreQuantError:
             # Too few distinct events for so many cells; another candidate will do better.
             return scores.rule(forms[:1], np.empty(0))
         return scores.rule(_nearest_centre_forms(rule, forms), np.empty(0))
 
-    def _best_tilt(self, groups: Mask, budget: Budget) -> Rules:
+    def _ladders(self, groups: Mask, budget: Budget) -> tuple[Trial, Runs]:
+        """Fine cells along the best tilt, with their true sums and their smooth ones."""
+        n_bins = min(budget.n_bins, max(_TILT_BINS, 2 * len(self._on)))
+        key = (groups.tobytes(), n_bins)
+        if key not in self._tilted:
+            rules, smooth = self._best_tilt(groups, Budget(n_bins, budget.limits, strict=False))
+            self._tilted[key] = Trial(rules, self._model._sums(rules)), smooth
+        return self._tilted[key]
+
+    def _best_tilt(self, groups: Mask, budget: Budget) -> tuple[Rules, Runs]:
         fits, elsewhere = self._fitted(groups), self._elsewhere(groups)
-        unbinned = sum((fit.information for fit in fits.values()), elsewhere)
+        plain, unbinned = [], sum((fit.information for fit in fits.values()), elsewhere)
+        if self._plain is not None:
+            plain = [Runs.of(self._plain.sums.total(groups), budget)]
+            unbinned = unbinned + self._plain.sums.total(groups).data_information()
         curvature = covariance_of(unbinned[1:, 1:])
         direction = np.r_[1.0, -curvature @ unbinned[1:, 0]]
-        trials = []
-        for _ in range(_N_TILTS if len(curvature) else 1):
-            rules = {
-                **self.plain_grids,
-                **{n: self._ladder(n, fit.scores, direction) for n, fit in fits.items()},
-            }
-            cells = self._thinned._sums(rules).total(groups)
-            bins = cells.merged(Runs(cells, budget).best(elsewhere).bins)
-            information = bins.data_information() + elsewhere
-            trials.append((covariance_of(information)[0, 0], rules))
+        tried = []
+        for _ in range(_N_TILTS):
+            ladders = {name: self._ladder(fit, direction) for name, fit in fits.items()}
+            runs = Runs.joined([*(smooth for _, smooth in ladders.values()), *plain])
+            information = runs.information(runs.best(budget.n_bins, elsewhere).bins) + elsewhere
+            variance = covariance_of(information)[0, 0]
+            tried.append((variance, {name: rule for name, (rule, _) in ladders.items()}, runs))
             # A Newton step on the bound of the tilt, with the unbinned curvature.
             gradient = information[1:] @ direction
             direction[1:] -= curvature @ gradient
-            if gradient @ curvature @ gradient * trials[-1][0] < 2e-3:
+            if gradient @ curvature @ gradient * variance < 1e-4:
                 break
-        return min(trials, key=lambda trial: trial[0])[1]
+        _, rules, runs = min(tried, key=lambda entry: entry[0])
+        return {**rules, **(self._plain.rules if self._plain else {})}, runs
 
-    def _ladder(self, channel: str, scores: Scores, direction: Floats) -> Rule:
-        points, form = self._trial[channel], scores.along(direction[None])
-        is_signal = self._model._is_signal[points.process]
-        values = scores.values(form, points)[:, 0]
-        return scores.rule(form, quantile_cuts(values, points.weight, is_signal, self._n_cells))
+    def _ladder(self, fit: Fitted, direction: Floats) -> tuple[Rule, Runs]:
+        tilted, signal = fit.values @ direction, fit.weights * fit.values[:, 0]
+        cuts = quantile_cuts(tilted, signal, fit.weights - signal, self._n_cells)
+        cells, columns = _core.locate_cells(tilted, cuts), [fit.weights, fit.weights**2]
+        totals, squares = _core.sum_columns(cells, len(cuts) + 1, columns, None).reshape(2, -1)
+        slopes = _core.sum_columns(cells, len(totals), columns[:1], fit.values)
+        # Where signed weights nearly cancel, the ratio of two sums means nothing.
+        sums = over_runs(totals)
+        allowed = (sums > 0) & (sums**2 >= _LEAST_POINTS * over_runs(squares))
+        rule = fit.scores.rule(fit.scores.along(direction[None]), cuts)
+        return rule, Runs(slopes.reshape(len(totals), -1), totals, [allowed])
 
     def _fitted(self, groups: Mask) -> dict[str, Fitted]:
         if not self._fitters:
@@ -195,13 +232,24 @@ class ScoreCandidates:
                     self._thinned, name, columns, self._points[name], self._trial[name]
                 )
                 for name, columns in self._on.items()
-                if name not in self.plain_grids
+                if len(columns) > 1
             }
         if groups.tobytes() not in self._fits:
             self._fits[groups.tobytes()] = {
                 n: fitter.fit(groups) for n, fitter in self._fitters.items()
             }
         return self._fits[groups.tobytes()]
+
+
+def _is_complete(trial: Trial, groups: Mask, budget: Budget) -> bool:
+    is_allowed = not broken_limits(budget.limits, trial.sums.total(groups))
+    return is_allowed and trial.sums.n_bins == budget.n_bins
+
+
+def _checked(trial: Trial, groups: Mask, budget: Budget) -> Trial:
+    if budget.strict and not _is_complete(trial, groups, budget):
+        raise LimitsError(f"no {budget.n_bins} bins of this kind keep the limits", "LIMITS")
+    return trial
 
 
 def _leading_directions(information: Floats, prior: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from scorebin.analysis._limits import (
     broken_limits,
     requirements_of,
 )
-from scorebin.analysis._sums import Sums, covariance_of
+from scorebin.analysis._sums import Mask, Sums, covariance_of
 from scorebin.errors import RefusalError
 
 Bins = NDArray[np.intp]
@@ -42,38 +42,55 @@ class Budget:
     strict: bool
 
 
+@dataclass(frozen=True)
 class Runs:
-    """Divisions of ordered cells into runs of neighbours."""
+    """Ordered cells, and for each channel the runs of neighbours that may be a bin.
 
-    def __init__(self, cells: Sums, budget: Budget) -> None:
-        self.cells = cells
+    Where the runs allow fewer bins than were asked for, a division has as many as they do allow.
+    """
+
+    slopes: Floats
+    variances: Floats
+    allowed: list[Mask]
+
+    @classmethod
+    def of(cls, cells: Sums, budget: Budget) -> "Runs":
         requirements = requirements_of(budget.limits, cells)
-        self.allowed = allowed_segments(requirements, cells)
-        self.n_bins = min(budget.n_bins, _core.most_bins(self.allowed))
-        if budget.strict and self.n_bins < budget.n_bins:
-            raise LimitsError(_binding(requirements, cells, budget.n_bins, self.n_bins), "LIMITS")
+        allowed = allowed_segments(requirements, cells)
+        if budget.strict and (most := _core.most_bins(allowed)) < budget.n_bins:
+            raise LimitsError(_binding(requirements, cells, budget.n_bins, most), "LIMITS")
+        return cls(cells.slopes, cells.count_variances, allowed)
 
-    def balanced(self) -> Division:
-        """Bins with equal shares of signal plus background: TransfoD's aim, within the limits."""
-        if not self.n_bins:
-            return Division(self.cells.channels)
-        parts = (self.cells.signal, self.cells.background)
-        shares = sum(
-            (part / part.sum() for part in parts if part.sum() > 0), np.zeros(self.cells.n_bins)
-        )
-        return Division(_bins_between(_core.balanced_edges(shares, self.allowed, self.n_bins)))
+    @classmethod
+    def joined(cls, parts: "list[Runs]") -> "Runs":
+        slopes = np.concatenate([part.slopes for part in parts])
+        variances = np.concatenate([part.variances for part in parts])
+        return cls(slopes, variances, [table for part in parts for table in part.allowed])
 
-    def best(self, elsewhere: Floats) -> Division:
+    def balanced(self, n_bins: int, shares: Floats) -> Division:
+        """The bins whose sums of ``shares`` are most nearly equal."""
+        if not (n_bins := min(n_bins, _core.most_bins(self.allowed))):
+            return self._whole_channels()
+        return Division(_bins_between(_core.balanced_edges(shares, self.allowed, n_bins)))
+
+    def best(self, n_bins: int, elsewhere: Floats) -> Division:
         """The bins that keep the most information, given the information from ``elsewhere``."""
-        if not self.n_bins:
-            return Division(self.cells.channels)
+        if not (n_bins := min(n_bins, _core.most_bins(self.allowed))):
+            return self._whole_channels()
         # The core wants the parameter of interest last.
-        slopes, prior = packed(self.cells.slopes[:, ::-1]), packed(elsewhere[::-1, ::-1])
-        variances = self.cells.count_variances
+        slopes, prior = packed(self.slopes[:, ::-1]), packed(elsewhere[::-1, ::-1])
         boundaries, _, ceiling = _core.best_edges(
-            slopes, variances, prior, self.allowed, self.n_bins
+            slopes, self.variances, prior, self.allowed, n_bins
         )
         return Division(_bins_between(boundaries), ceiling)
+
+    def information(self, bins: Bins) -> Floats:
+        starts = np.flatnonzero(np.diff(bins, prepend=-1))
+        slopes, variances = (np.add.reduceat(x, starts) for x in (self.slopes, self.variances))
+        return np.asarray(slopes.T / np.where(variances > 0, variances, np.inf) @ slopes)
+
+    def _whole_channels(self) -> Division:
+        return Division(np.repeat(np.arange(len(self.allowed)), list(map(len, self.allowed))))
 
 
 def _bins_between(boundaries: list[int]) -> Bins:

@@ -15,17 +15,18 @@ GRID_ROWS = 100_000
 MAX_CELLS = 2048
 
 
-def cells_for(n_bins: int) -> int:
-    return max(256, 8 * n_bins)
+def cells_for(n_bins: int, n_channels: int) -> int:
+    """The size of each channel's grid. The search's time grows with its square."""
+    return max(256 if n_channels <= 4 else 128, 8 * n_bins // n_channels)
 
 
-def quantile_cuts(values: Floats, weight: Floats, is_signal: Mask, n_cells: int) -> Floats:
+def quantile_cuts(values: Floats, signal: Floats, background: Floats, n_cells: int) -> Floats:
     """About ``n_cells`` cuts, dense where the signal is and in the background's tails.
 
     Each lies half-way between two neighbouring values, so that equal values share a cell.
     """
     order = np.argsort(values)
-    values, weight, is_signal = values[order], weight[order], is_signal[order]
+    values = values[order]
     gaps = np.flatnonzero(np.diff(values) > 0)
     if len(gaps) >= n_cells:
 
@@ -41,8 +42,8 @@ def quantile_cuts(values: Floats, weight: Floats, is_signal: Mask, n_cells: int)
         widths = values[0] + evenly(n_cells // 8) * (values[-1] - values[0])
         places = np.concatenate(
             [
-                at_shares(weight * is_signal, evenly(n_cells // 2)),
-                at_shares(weight * ~is_signal, np.r_[tail, evenly(n_cells // 4), 1 - tail]),
+                at_shares(signal[order], evenly(n_cells // 2)),
+                at_shares(background[order], np.r_[tail, evenly(n_cells // 4), 1 - tail]),
                 np.searchsorted(values[gaps], widths),
             ]
         )
@@ -59,7 +60,8 @@ def grid_rule(
     points = axis.points
     if axis.edges is not None and len(axis.edges) <= 4 * n_cells + 1 <= MAX_CELLS + 1:
         return EdgeRule(column, axis.edges)
-    cuts = quantile_cuts(points.columns[0], points.weight, is_signal[points.process], n_cells)
+    signal = points.weight * is_signal[points.process]
+    cuts = quantile_cuts(points.columns[0], signal, points.weight - signal, n_cells)
     if axis.edges is not None:
         places = np.searchsorted(axis.edges[:-1] / 2 + axis.edges[1:] / 2, cuts)
         return EdgeRule(column, axis.edges[np.unique(np.r_[0, places, len(axis.edges) - 1])])

@@ -1,7 +1,7 @@
 """Hard limits on every bin."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,7 @@ from scorebin.analysis._source import check_known
 from scorebin.analysis._sums import Mask, Sums
 
 # Sums made in another order differ in their last digits.
-_SEARCH_SLACK = 1e-10
-_CHECK_SLACK = 1e-8
+_ROUNDING = 1e-10
 
 
 class Requirement(NamedTuple):
@@ -25,17 +24,23 @@ class Requirement(NamedTuple):
     processes: Mask
     least: float = 0.0
     effective: float = 0.0
+    positive: bool = False
 
-    def holds(self, sums: Sums, over: Callable[[Floats], Floats], slack: float) -> Mask:
-        """Whether it holds for each of the totals that ``over`` makes of the bins."""
+    def holds(self, sums: Sums, over: Callable[[Floats], Floats], leniency: float) -> Mask:
+        """Whether it holds for each of the totals that ``over`` makes of the bins.
+
+        A check is more lenient than the search, so that it never fails what the search allowed.
+        """
         yields = over(sums.yields[:, self.processes].sum(axis=1))
+        variances = sums.variances[:, self.processes].sum(axis=1)
         # Signed weights that cancel leave rounding noise, far below the simulation's error.
-        noise = slack * np.sqrt(sums.variances[:, self.processes].sum())
-        holds = yields >= self.least * (1 - slack) - (0 if self.least or self.effective else noise)
+        noise, slack = _ROUNDING * np.sqrt(variances.sum()), 1 - _ROUNDING * leniency
+        if self.positive:
+            return np.asarray(yields > noise / leniency)
         if self.effective:
-            variances = over(sums.variances[:, self.processes].sum(axis=1))
-            holds &= (yields > 0) & (yields * yields >= self.effective * (1 - slack) * variances)
-        return holds
+            enough = yields * yields >= self.effective * slack * over(variances)
+            return np.asarray(enough & (yields > noise / leniency))
+        return np.asarray(yields >= (self.least * slack if self.least else -noise * leniency))
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,17 +105,23 @@ NO_LIMITS = BinLimits(None, None, None, non_negative=False)
 
 def requirements_of(limits: BinLimits, sums: Sums) -> list[Requirement]:
     """The limits one by one, after the one that every fit needs."""
-    positive = Requirement("a positive yield", np.ones_like(sums.is_signal), np.finfo(float).tiny)
+    positive = Requirement("a positive yield", np.ones_like(sums.is_signal), positive=True)
     return [positive, *limits._requirements(sums)]
 
 
 def broken_limits(limits: BinLimits, sums: Sums) -> dict[str, Mask]:
     """The bins that break each limit that any bin breaks."""
     broken = {
-        requirement.title: ~requirement.holds(sums, lambda values: values, _CHECK_SLACK)
+        requirement.title: ~requirement.holds(sums, lambda values: values, leniency=100)
         for requirement in requirements_of(limits, sums)
     }
     return {title: bins for title, bins in broken.items() if bins.any()}
+
+
+def over_runs(values: Floats) -> Floats:
+    """The sum of every run of cells, as ``[last cell, first cell]``."""
+    totals = np.concatenate([[0.0], np.cumsum(values)])
+    return np.asarray(totals[1:, None] - totals[:-1])
 
 
 def allowed_segments(requirements: list[Requirement], cells: Sums) -> list[Mask]:
@@ -118,15 +129,11 @@ def allowed_segments(requirements: list[Requirement], cells: Sums) -> list[Mask]
     tables = []
     for channel in np.unique(cells.channels):
         inside = cells.channels == channel
-
-        def over_runs(values: Floats, inside: Mask = inside) -> Floats:
-            totals = np.concatenate([[0.0], np.cumsum(values[inside])])
-            return np.asarray(totals[1:, None] - totals[:-1])
-
+        own = replace(cells, yields=cells.yields[inside], variances=cells.variances[inside])
         allowed = np.ones((inside.sum(),) * 2, dtype=bool)
         for requirement in requirements:
-            is_sign = not (requirement.least or requirement.effective)
-            if not is_sign or (cells.yields[inside][:, requirement.processes] < 0).any():
-                allowed &= requirement.holds(cells, over_runs, _SEARCH_SLACK)
+            is_sign = not (requirement.least or requirement.effective or requirement.positive)
+            if not is_sign or (own.yields[:, requirement.processes] < 0).any():
+                allowed &= requirement.holds(own, over_runs, leniency=1)
         tables.append(allowed)
     return tables

@@ -75,8 +75,8 @@ def optimize_binning(
 ) -> Binning:
     """Choose the bins that minimise the uncertainty on the signal strength.
 
-    Several candidates are fitted, from balanced edges to free ones. The simplest whose
-    cross-validated sigma is within the paired error of the best is returned.
+    Several kinds of rule are fitted, and the one with the least cross-validated sigma is returned.
+    A kind that is free to follow the templates' fluctuations must win by more than the error.
 
     Parameters
     ----------

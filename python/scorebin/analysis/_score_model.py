@@ -16,8 +16,9 @@ from scipy.special import softmax
 from scorebin import _core
 from scorebin._arrays import packed
 from scorebin._types import Floats, Labels
+from scorebin.analysis._division import LimitsError
 from scorebin.analysis._model import Model
-from scorebin.analysis._rules import Axis, Features, ScoreRule
+from scorebin.analysis._rules import SINGLE_BIN, Axis, Features, ScoreRule
 from scorebin.analysis._source import Points
 from scorebin.analysis._sums import ALL_GROUPS, N_GROUPS, Mask
 
@@ -35,7 +36,10 @@ _SHRINKING_EVENTS = 10.0
 
 
 class Scores(NamedTuple):
-    """A fitted score model: ``slopes[parameter]`` is the form of that parameter's score."""
+    """A fitted score model: ``slopes[parameter]`` is the form of that parameter's score.
+
+    A score is a slope over the variance of the count, which includes the simulation's.
+    """
 
     columns: tuple[str, ...]
     features: Features
@@ -57,6 +61,9 @@ class Scores(NamedTuple):
 
 class Fitted(NamedTuple):
     scores: Scores
+    values: Floats
+    weights: Floats
+    """The estimated scores of a subsample of the fitted events, and their weights."""
     information: Floats
     """The unbinned information of the estimated scores, which only guides the search."""
 
@@ -68,12 +75,17 @@ class ScoreFitter:
         self, model: Model, channel: str, columns: tuple[str, ...], points: Points, trial: Points
     ) -> None:
         totals = np.bincount(points.process, points.weight, len(model.processes))
-        # A channel without a positive yield is refused by the limits before it gets here.
-        present = totals > 0
+        present = self._present = totals > 0
+        if not present.any():
+            raise LimitsError(f"the channel {channel!r} has no positive yield", "LIMITS")
+        # The variance of each process's count over its yield.
+        whole = model._sums({channel: SINGLE_BIN}).total()
+        self._excess = 1 + whole.variances[0] / np.where(present, totals, np.inf)
         self.columns, self.points, self.trial = columns, points, trial
         self._features, start = _choose_features(trial, present)
         self._classifier = _Classifier(points, self._features, present)
-        self._root = _Classifier(trial, self._features, present).root(start, self._classifier.sizes)
+        self._trial_classifier = _Classifier(trial, self._features, present)
+        self._root = self._trial_classifier.root(start, self._classifier.sizes)
         self._whole = self._classifier.fit(ALL_GROUPS, start, self._root)
 
         self._scaled = model._scaled_processes([channel])[0, present]
@@ -86,7 +98,8 @@ class ScoreFitter:
         logits = (
             self._whole.copy() if groups.all() else classifier.fit(groups, self._whole, self._root)
         )
-        logits[:, 0] += np.log(classifier.unit_weights)
+        excess = self._excess[self._present]
+        logits[:, 0] += np.log(classifier.unit_weights * excess)
         slopes = np.zeros((len(self._is_variation), *logits.shape))
         slopes[:, :, 0] = self._scaled.T
         if self._grams is not None:
@@ -94,12 +107,17 @@ class ScoreFitter:
             inverses = np.linalg.pinv(self._grams[groups].sum(axis=0) + ridge, hermitian=True)
             moments = self._moments[:, groups].sum(axis=1) / classifier.unit_weights[:, None]
             slopes[self._is_variation] = np.einsum("cfg,vcg->vcf", inverses, moments)
-        scores, trial = Scores(self.columns, self._features, logits, slopes), self.trial
-        values, weight = (
-            scores.values(slopes, trial),
-            trial.weight * groups[trial.group] / groups.mean(),
-        )
-        return Fitted(scores, values.T @ (values * weight[:, None]))
+        scores = Scores(self.columns, self._features, logits, slopes / excess[:, None])
+        # Each event stands in for every process, in the model's proportions. A rare background
+        # then has the weight of all events near it, and not of the few that were simulated.
+        trial = self._trial_classifier
+        per_variance = np.zeros((1, *logits.shape))
+        per_variance[0, :, 0] = 1 / (trial.unit_weights * excess)
+        both = scores.values(np.concatenate([per_variance, scores.slopes]), self.trial)
+        kept = groups[trial.group]
+        both = both[self._present[self.trial.process]][kept]
+        values, weights = packed(both[:, 1:]), trial.weight[kept] / both[:, 0] / groups.mean()
+        return Fitted(scores, values, weights, values.T @ (values * weights[:, None]))
 
 
 class _Classifier:

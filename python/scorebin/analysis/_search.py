@@ -1,6 +1,7 @@
 """Choosing among candidate rules on events that did not fit them."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,8 +35,12 @@ from scorebin.analysis._sums import (
 )
 from scorebin.errors import ContractError, RefusalError
 
+# These follow every fluctuation of the templates, so they must win by more than the error.
+_FREE = ("optimised edges", "tuned score thresholds")
 # A candidate whose own sigma is erratic has a large error, which must not count in its favour.
 _LARGEST_TIE = 0.1
+# A candidate this far behind in training, against another's held-out sigma, is not validated.
+_HOPELESS = 1.05
 
 
 class Task(NamedTuple):
@@ -52,10 +57,12 @@ class Task(NamedTuple):
 
 class _Outcome(NamedTuple):
     name: str
-    trial: Trial
     training_sigma: float
     sigma: float
     replicates: Floats
+
+    def rank(self) -> tuple[float, float]:
+        return self.sigma, self.training_sigma
 
 
 class Search:
@@ -66,25 +73,26 @@ class Search:
         self._task, model = task, task.model
         self._fixed = model._sums(task.fixed) if task.fixed else None
         self._several = [channel for channel, columns in task.on.items() if len(columns) > 1]
-        n_cells, scores = cells_for(most_bins), None
-        single = {channel: columns[0] for channel, columns in task.on.items()}
-        if self._several:
-            if not isinstance(model, Model):
-                raise ContractError("histograms have one observable, so on= must name one")
-            scores = ScoreCandidates(model, task.on, n_cells, self._elsewhere)
-            single = scores.best_columns()
-        grids = grids_on(model, single, n_cells, task.decimals)
-        edges = EdgeCandidates(model, grids, self._elsewhere)
-        # From the simplest to the freest.
-        self._candidates: dict[str, Candidate] = {
-            "balanced edges": edges.balanced,
-            "optimised edges": edges.fine,
-        }
-        if scores is not None:
-            scores.plain_grids = {name: grids[name] for name in grids if name not in self._several}
-            if not scores.plain_grids:
-                self._candidates["score cells"] = scores.cells
+        n_cells = cells_for(most_bins, len(task.on))
+        self._candidates: dict[str, Candidate] = {}
+        if not self._several:
+            single = {channel: columns[0] for channel, columns in task.on.items()}
+            grids = grids_on(model, single, n_cells, task.decimals)
+        elif isinstance(model, Model):
+            scores = ScoreCandidates(model, task.on, n_cells, task.decimals, self._elsewhere)
+            grids = scores.grids
             self._candidates["score thresholds"] = scores.thresholds
+            self._candidates["tuned score thresholds"] = scores.tuned_thresholds
+            if len(self._several) == len(task.on):
+                self._candidates["score cells"] = scores.cells
+        else:
+            raise ContractError("histograms have one observable, so on= must name one")
+        edges = EdgeCandidates(model, grids, self._elsewhere)
+        self._candidates = {
+            "balanced edges": edges.balanced,
+            "optimised edges": edges.optimised,
+            **self._candidates,
+        }
 
     def _elsewhere(self, groups: Mask) -> Floats:
         if self._fixed is None:
@@ -93,23 +101,39 @@ class Search:
 
     @serial_blas()
     def run(self, n_bins: int) -> Binning:
-        outcomes = self._outcomes(Budget(n_bins, self._task.limits, strict=True))
-        best = min(outcomes, key=lambda outcome: (outcome.sigma, outcome.training_sigma))
+        budget = Budget(n_bins, self._task.limits, strict=True)
+        trials = self._trials(budget)
+        training = {
+            name: float(trial.sums.followed_by(self._fixed).total().sigma())
+            for name, trial in trials.items()
+        }
+        outcomes: list[_Outcome] = []
+        for name in sorted(trials, key=training.__getitem__):
+            steady = (outcome.sigma for outcome in outcomes if outcome.name not in _FREE)
+            if training[name] <= _HOPELESS * min(steady, default=np.inf):
+                pooled = self._held_out(name, trials[name], budget).followed_by(self._fixed)
+                sigma, replicates = (
+                    float(pooled.total().sigma()),
+                    pooled.without_each_group().sigma(),
+                )
+                outcomes.append(_Outcome(name, training[name], sigma, replicates))
+        best = min(outcomes, key=_Outcome.rank)
         if np.isinf(best.training_sigma):
             raise RefusalError(
                 f"with {n_bins} bins the nuisances that float explain the whole signal: use more "
                 "bins, constrain them, or add a control region",
                 "CE-DS-MARGINS-RANK-VACUITY-001",
             )
-        chosen = best
-        if self._task.folds:
-            level = (
-                o for o in outcomes if is_level(o.sigma, o.replicates, best.sigma, best.replicates)
-            )
-            chosen = next(level, best)
-        ceiling = None if self._several else outcomes[-1].trial.ceiling
+        chosen = min((o for o in outcomes if o.name not in _FREE), key=_Outcome.rank, default=best)
+        if not (
+            self._task.folds
+            and is_level(chosen.sigma, chosen.replicates, best.sigma, best.replicates)
+        ):
+            chosen = best
+        ceiling = None if self._several else trials["optimised edges"].ceiling
+        validated = {outcome.name: outcome.sigma for outcome in outcomes}
         return Binning(
-            rules={**self._ordered(chosen.trial), **self._task.fixed},
+            rules={**self._ordered(trials[chosen.name]), **self._task.fixed},
             channel_column=self._task.model.channel_column,
             method=chosen.name,
             sigma=chosen.sigma,
@@ -119,11 +143,13 @@ class Search:
             certified_gap=ceiling and max(float(np.log(ceiling * chosen.training_sigma**2)), 0.0),
             limits=self._task.limits,
             fixed=tuple(self._task.fixed),
-            candidates=tuple(CandidateScore(o.name, o.sigma, o.training_sigma) for o in outcomes),
+            candidates=tuple(
+                CandidateScore(name, validated.get(name), training[name]) for name in trials
+            ),
             _replicates=chosen.replicates,
         )
 
-    def _outcomes(self, budget: Budget) -> list[_Outcome]:
+    def _trials(self, budget: Budget) -> dict[str, Trial]:
         trials, refusals = {}, []
         for name, candidate in self._candidates.items():
             try:
@@ -132,20 +158,20 @@ class Search:
                 refusals.append(refusal)
         if not trials:
             raise refusals[0]
-        # Fold by fold, so that candidates can share the work on one fold's cells.
-        parts: dict[str, list[Sums]] = {name: [] for name in trials}
+        return trials
+
+    def _held_out(self, name: str, trial: Trial, budget: Budget) -> Sums:
+        """Every group's sums under the rule that never saw it."""
+        if not self._task.folds:
+            return trial.sums
+        pooled = deepcopy(trial.sums)
         for held in counted(self._task.folds):
-            for name, trial in trials.items():
-                fold = self._candidates[name](~held, replace(budget, strict=False)).sums
-                parts[name].append(self._aligned(fold, ~held, trial.sums))
-        outcomes = []
-        for name, trial in trials.items():
-            pooled = _pooled(parts[name], self._task.folds) if parts[name] else trial.sums
-            training, pooled = (sums.followed_by(self._fixed) for sums in (trial.sums, pooled))
-            fitted, held_out = (float(sums.total().sigma()) for sums in (training, pooled))
-            replicates = pooled.without_each_group().sigma()
-            outcomes.append(_Outcome(name, trial, fitted, held_out, replicates))
-        return outcomes
+            fold = self._candidates[name](~held, replace(budget, strict=False)).sums
+            aligned = self._aligned(fold, ~held, trial.sums)
+            pooled.yields[held] = aligned.yields[held]
+            pooled.variances[held] = aligned.variances[held]
+            pooled.slopes[held] = aligned.slopes[held]
+        return pooled
 
     def _aligned(self, fold: Sums, training: Mask, final: Sums) -> Sums:
         """Renumber a fold's bins as the final rule's bins that are most like them."""
@@ -178,14 +204,6 @@ def is_level(sigma: float, replicates: Floats, best: float, best_replicates: Flo
 def split_groups(n_folds: int, seed: int) -> list[Mask]:
     folds = np.random.default_rng(seed).permutation(N_GROUPS) % n_folds
     return [folds == fold for fold in range(n_folds)]
-
-
-def _pooled(parts: list[Sums], folds: list[Mask]) -> Sums:
-    """Every group's sums under the rule that never saw it."""
-    fold_of, groups = np.argmax(folds, axis=0), np.arange(N_GROUPS)
-    names = ("yields", "variances", "slopes")
-    arrays = {n: np.array([getattr(part, n) for part in parts])[fold_of, groups] for n in names}
-    return replace(parts[0], **arrays)
 
 
 def _as_score_rule(rule: Rule) -> ScoreRule:

@@ -110,6 +110,10 @@ class Sums:
         return replace(self, yields=yields, variances=variances, slopes=slopes)
 
 
+def shares_of(yields: Floats) -> Floats:
+    return np.asarray(yields / yields.sum() if yields.sum() > 0 else 0 * yields)
+
+
 def covariance_of(information: Floats) -> Floats:
     """The inverse, in which a direction without information gets a huge, finite variance."""
     diagonal = np.diagonal(information, axis1=-2, axis2=-1)
@@ -129,5 +133,5 @@ def jackknife_error(replicates: Floats) -> float:
 
 def paired_error(first: Floats, second: Floats) -> float:
     """The standard error of the logarithm of a ratio of two figures from the same events."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         return jackknife_error(np.log(first / second))
