@@ -95,13 +95,14 @@ def measure_monoz(folder: Path, n_pairs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--monoz", type=Path, help="the folder of ATLAS samples")
-    parser.add_argument("--pairs", type=int, default=10, help="pairs of samples for each case")
+    parser.add_argument("--seeds", type=int, default=40, help="pairs of synthetic samples")
+    parser.add_argument("--splits", type=int, default=10, help="splits of the ATLAS samples")
     options = parser.parse_args()
     print("| Case | TransfoD(4, 4) | scorebin | Ratio | Quoted | Limits broken | Off pyhf by |")
     print("| --- " * 7 + "|")
-    measure_synthetic(options.pairs)
+    measure_synthetic(options.seeds)
     if options.monoz:
-        measure_monoz(options.monoz, options.pairs)
+        measure_monoz(options.monoz, options.splits)
 
 
 if __name__ == "__main__":

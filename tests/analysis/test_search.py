@@ -77,6 +77,18 @@ def test_several_observables_give_bins_ordered_by_purity(events, model, score_ru
         score_rule.predict(shuffled[["x0", "x2"]])
 
 
+def test_edges_that_win_among_several_observables_still_take_them_all(events):
+    # A peak this narrow is beyond the score model.
+    kept = (events["process"] != "signal") | (np.abs(np.abs(events["x1"]) - 0.4) < 0.02)
+    table = rows({**events, "flat": np.ones(24_000)}, kept)
+    model = model_of(table, [])
+    found = sa.optimize_binning(model, ["flat", "x1"], 5)
+    assert found.method == "optimised edges"
+    assert found.columns == ("flat", "x1")
+    bins = found.predict(np.column_stack([table["flat"], table["x1"]]))
+    assert (bins[table["process"] == "signal"] >= 3).mean() > 0.9
+
+
 def test_a_ring_of_signal_is_found():
     rng = np.random.default_rng(0)
     angle, is_signal = rng.uniform(0, 7, 8_000), np.arange(8_000) % 2 == 0

@@ -62,7 +62,7 @@ class _Outcome(NamedTuple):
     replicates: Floats
 
     def rank(self) -> tuple[float, float]:
-        return self.sigma, self.training_sigma
+        return np.inf if np.isinf(self.training_sigma) else self.sigma, self.training_sigma
 
 
 class Search:
@@ -112,24 +112,17 @@ class Search:
             steady = (outcome.sigma for outcome in outcomes if outcome.name not in _FREE)
             if training[name] <= _HOPELESS * min(steady, default=np.inf):
                 pooled = self._held_out(name, trials[name], budget).followed_by(self._fixed)
-                sigma, replicates = (
-                    float(pooled.total().sigma()),
-                    pooled.without_each_group().sigma(),
+                replicates = pooled.without_each_group().sigma()
+                outcomes.append(
+                    _Outcome(name, training[name], float(pooled.total().sigma()), replicates)
                 )
-                outcomes.append(_Outcome(name, training[name], sigma, replicates))
-        best = min(outcomes, key=_Outcome.rank)
-        if np.isinf(best.training_sigma):
+        chosen = self._choose(outcomes)
+        if np.isinf(chosen.training_sigma):
             raise RefusalError(
                 f"with {n_bins} bins the nuisances that float explain the whole signal: use more "
                 "bins, constrain them, or add a control region",
                 "CE-DS-MARGINS-RANK-VACUITY-001",
             )
-        chosen = min((o for o in outcomes if o.name not in _FREE), key=_Outcome.rank, default=best)
-        if not (
-            self._task.folds
-            and is_level(chosen.sigma, chosen.replicates, best.sigma, best.replicates)
-        ):
-            chosen = best
         ceiling = None if self._several else trials["optimised edges"].ceiling
         validated = {outcome.name: outcome.sigma for outcome in outcomes}
         return Binning(
@@ -148,6 +141,12 @@ class Search:
             ),
             _replicates=chosen.replicates,
         )
+
+    def _choose(self, outcomes: list[_Outcome]) -> _Outcome:
+        best = min(outcomes, key=_Outcome.rank)
+        steady = min((o for o in outcomes if o.name not in _FREE), key=_Outcome.rank, default=best)
+        is_tie = is_level(steady.sigma, steady.replicates, best.sigma, best.replicates)
+        return steady if is_tie and self._task.folds else best
 
     def _trials(self, budget: Budget) -> dict[str, Trial]:
         trials, refusals = {}, []
@@ -191,7 +190,9 @@ class Search:
         for channel, own in bin_ranges(trial.rules).items():
             if channel in self._several:
                 ranks = np.argsort(np.argsort(purity[own], kind="stable"))
-                rules[channel] = _as_score_rule(rules[channel])._merged(ranks)
+                rules[channel] = _as_score_rule(rules[channel], self._task.on[channel])._merged(
+                    ranks
+                )
         return {channel: rules[channel] for channel in self._task.on}
 
 
@@ -206,9 +207,12 @@ def split_groups(n_folds: int, seed: int) -> list[Mask]:
     return [folds == fold for fold in range(n_folds)]
 
 
-def _as_score_rule(rule: Rule) -> ScoreRule:
+def _as_score_rule(rule: Rule, columns: tuple[str, ...]) -> ScoreRule:
+    """Edges as a rule on all ``columns``, so that its callers need not know which kind won."""
     if not isinstance(rule, EdgeRule):
         return rule
-    identity = Features(((rule.edges[0], rule.edges[-1], None, 0.0, 1.0),))
-    form, bins = np.array([[[0.0, 1.0]]]), np.arange(rule.n_bins, dtype=np.int32)
-    return ScoreRule(rule.columns, identity, np.zeros((1, 2)), form, rule.edges[1:-1], bins)
+    low, high = rule.edges[[0, -1]]
+    features = Features(((low, high, None, 0.0, 1.0),) * len(columns))
+    form = np.array([[[0.0, *(column == rule.column for column in columns)]]])
+    bins = np.arange(rule.n_bins, dtype=np.int32)
+    return ScoreRule(columns, features, 0 * form[0], form, rule.edges[1:-1], bins)
