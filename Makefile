@@ -48,9 +48,41 @@ $(PEER_VENV)/.ready: pyproject.toml
 parity: build $(PEER_VENV)/.ready
 	PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 $(PEER_VENV)/bin/python -m pytest -q parity
 
+docs: $(VENV)/.ready
+	$(BIN)/mkdocs build --strict
+
+.PHONY: bench-dask bench-import dist docs test-install test-no-avx
+
+dist: $(VENV)/.ready
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --quiet --out dist
+	$(BIN)/maturin sdist --out dist
+
+# The installs from source share the compiled dependencies, but each compiles our crate afresh.
+# The git install takes the last commit, not the working tree.
+CHECK_INSTALL := CARGO_TARGET_DIR=$(abspath target) $(PYTHON) .ci/check_install.py
+FORGET_CRATE := cargo clean --quiet --release --package scorebin
+test-install: dist
+	$(CHECK_INSTALL) --extras dist/*.whl
+	$(FORGET_CRATE) && $(CHECK_INSTALL) dist/*.tar.gz
+	$(FORGET_CRATE) && $(CHECK_INSTALL) git+file://$(CURDIR)@$$(git rev-parse HEAD)
+	$(FORGET_CRATE)
+
+# Needs x86-64 Linux and qemu-user. Nehalem is about the oldest CPU that NumPy's wheels run on.
+test-no-avx: dist
+	env -u OPENBLAS_CORETYPE $(CHECK_INSTALL) --emulator "qemu-x86_64 -cpu Nehalem" dist/*.whl
+
+bench-dask: build
+	$(BIN)/python benches/dask_parquet.py $(ARGS)
+
+bench-import: build
+	$(BIN)/python benches/import_time.py
+
 lint: build
 	cargo fmt --check
 	cargo clippy --quiet --all-targets --all-features -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest.txt scorebin._core
+	$(BIN)/lint-imports --no-cache
