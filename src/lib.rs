@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod ceiling;
 pub mod certify;
+pub mod columns;
 pub mod criterion;
 pub mod distance;
 pub mod error;

@@ -51,6 +51,11 @@ impl Table {
         self.len == 0
     }
 
+    /// Whether single rows matter so much, and cost so little, that every start is worth finishing.
+    pub fn is_small(&self) -> bool {
+        self.len <= 5000
+    }
+
     pub fn rank(&self) -> usize {
         self.rank
     }

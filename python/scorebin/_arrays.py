@@ -2,13 +2,14 @@
 
 import numbers
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scorebin import _core
 from scorebin._lazy import refuse_lazy
 from scorebin._types import Floats
 from scorebin.errors import ContractError
@@ -103,8 +104,19 @@ def packed(array: NDArray[Any]) -> Floats:
     """Return the array as C-contiguous, aligned, native float64; itself if it already is."""
     if array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned:
         return array
+    if array.ndim == 2 and array.flags.f_contiguous and 1 < array.shape[1] < len(array):
+        return interleaved(list(array.T))
     with np.errstate(over="ignore"):  # A long double out of range is refused as infinite.
         return np.array(array, dtype=np.float64, order="C")
+
+
+def interleaved(columns: Sequence[NDArray[Any]]) -> Floats:
+    """Return vectors of one length as the columns of a packed table."""
+    readable = [
+        np.require(column, requirements="CA") if column.dtype == np.float32 else packed(column)
+        for column in columns
+    ]
+    return _core.interleave(readable, len(columns[0]))
 
 
 def was_float32(table: Floats) -> bool:

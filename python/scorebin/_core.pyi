@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import TypedDict, type_check_only
+from typing import Any, TypedDict, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from scorebin.partition import Plan
 __version__: str
 
 def set_inline(is_inline: bool) -> bool: ...
+def interleave(columns: Sequence[NDArray[Any]], n_rows: int) -> Floats: ...
 def first_non_finite(values: Floats) -> int | None: ...
 def distance_correlation(
     x: Floats, y: Floats, weights: Floats | None, by_x: bool, by_y: bool, n_threads: int | None

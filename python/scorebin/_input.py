@@ -13,6 +13,7 @@ from scorebin import _core
 from scorebin._arrays import (
     FLOAT32_EPSILON,
     check_same_rows,
+    interleaved,
     locate,
     named_columns,
     packed,
@@ -101,8 +102,7 @@ def _table_from_columns(
         vector, epsilon = _real_vector(column, title, len(vectors[0]) if vectors else None)
         vectors.append(vector)
         coarsest = max(coarsest, epsilon)
-    with np.errstate(over="ignore"):
-        return Table(packed(np.stack(vectors, axis=1, dtype=np.float64)), names, coarsest)
+    return Table(interleaved(vectors), names, coarsest)
 
 
 def column_positions(present: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:

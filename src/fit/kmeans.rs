@@ -1,9 +1,11 @@
 //! Weighted k-means.
 
 use crate::Result;
-use crate::criterion::Trace;
-use crate::parallel::Control;
+use crate::criterion::{Criterion, Trace};
+use crate::linalg::Matrix;
+use crate::parallel::{self, Control};
 use crate::solver::Partition;
+use crate::solver::exchange::{Exchange, Outcome};
 use crate::solver::lloyd::{Steps, ascend};
 use crate::solver::search::Search;
 use crate::sums::Sums;
@@ -44,8 +46,26 @@ impl KMeans {
         n_bins: usize,
         control: &Control,
     ) -> Result<(Partition, Steps)> {
-        let mut partition =
-            self.search.run(table, &objective, n_bins, control)?[0].partition(table);
+        let field = self.search.run(table, &objective, n_bins, control)?;
+        let mut partition = field[0].partition(table);
+        if table.is_small() {
+            // Single moves escape optima that hold batch steps. Under a dominant prior, plain D
+            // is the trace.
+            let rank = table.rank();
+            let criterion = Criterion {
+                prior: Matrix::identity(rank, rank) * 1e5,
+                n_nuisance: 0,
+                blend: 1.0,
+            };
+            let exchange = Exchange {
+                max_scans: self.search.max_steps,
+                ..Exchange::default()
+            };
+            let outcomes = parallel::try_map(&field, |start| {
+                exchange.run(table, &criterion, start.partition(table), control)
+            })?;
+            partition = Outcome::best_of(outcomes).partition;
+        }
         let is_done = |before: f64, after: f64| after - before <= self.tolerance * before.abs();
         let steps = ascend(
             table,

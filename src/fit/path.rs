@@ -78,18 +78,8 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
             let starts = previous.into_iter().chain([fresh]);
             let outcomes =
                 parallel::try_map(starts, |start| improve(problem, &criterion, start, control))?;
-            let better = |held: Outcome, rival: Outcome| {
-                if rival.value > held.value {
-                    rival
-                } else {
-                    held
-                }
-            };
-            let best = outcomes
-                .into_iter()
-                .reduce(better)
-                .expect("there is a fresh start");
             control.advance();
+            let best = Outcome::best_of(outcomes);
             candidates.push(Candidate {
                 blend,
                 rule: ordered(problem, best.rule(&criterion)),

@@ -64,6 +64,9 @@ pub struct SoftBins<'a> {
 
 impl Annealing {
     /// The last snapshot holds the fitted centres.
+    ///
+    /// Soft bins gain from drifting apart even where the hard ones lose. So late in the run, and at
+    /// its end, the centres return to those with the best hard bins so far.
     pub fn fit(
         &self,
         bins: SoftBins,
@@ -80,7 +83,18 @@ impl Annealing {
         let (mut mean, mut square) = (&centres * 0.0, &centres * 0.0);
         let mut snapshots = Vec::new();
         control.plan(self.n_steps + 1);
+        let mut best = (f64::NEG_INFINITY, centres.clone());
         for step in 0..=self.n_steps {
+            let is_turning_point = step == self.n_steps || step == self.n_steps * 3 / 4;
+            if step % 10 == 0 || is_turning_point {
+                let value = bins.criterion.value(&bins.hardened(&centres));
+                if value > best.0 {
+                    best = (value, centres.clone());
+                } else if is_turning_point {
+                    centres.copy_from(&best.1);
+                    mean.fill(0.0);
+                }
+            }
             let temperature = unit
                 * self
                     .temperature_end_ratio
@@ -181,11 +195,14 @@ pub fn first_centres(
             .fit(bins, seed.clone(), control)?
             .swap_remove(1)
             .centres;
-        Ok(judge.value(&Sums::of(
-            table,
-            &Rule::euclidean(centres).assign(&viewed),
-            n_bins,
-        )))
+        Ok(judge.value(
+            &SoftBins {
+                table,
+                view: &viewed,
+                criterion,
+            }
+            .hardened(&centres),
+        ))
     })?;
     Ok(seeds.swap_remove(Vector::from_vec(values).argmax().0))
 }
@@ -207,6 +224,12 @@ fn median_separation(centres: &Matrix) -> f64 {
 }
 
 impl SoftBins<'_> {
+    /// The sums when each row goes wholly to its nearest centre.
+    pub fn hardened(&self, centres: &Matrix) -> Sums {
+        let labels = Rule::euclidean(centres.clone()).assign(self.view);
+        Sums::of(self.table, &labels, centres.ncols())
+    }
+
     pub fn value_and_gradient(
         &self,
         centres: &Matrix,

@@ -99,11 +99,6 @@ impl<'a> Problem<'a> {
         Ok(problem)
     }
 
-    /// Whether single rows matter so much, and cost so little, that every start is worth finishing.
-    pub fn is_small(&self) -> bool {
-        self.table.len() <= 5000
-    }
-
     /// Refuses too few bins for a regular information matrix.
     pub fn require_enough_bins(&self) -> Result<()> {
         let (rank, known) = (self.frame.rank(), self.frame.prior_root.nrows());

@@ -2,11 +2,13 @@
 
 use numpy::ndarray::Dimension;
 use numpy::{
-    Element, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+    Element, PyArray2, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
 use super::runner::run;
+use crate::columns::Column;
 use crate::linalg::Matrix;
 use crate::{Error, parallel};
 
@@ -44,6 +46,34 @@ fn first_non_finite(py: Python<'_>, values: PyReadonlyArray1<'_, f64>) -> PyResu
     })
 }
 
+#[derive(FromPyObject)]
+enum PyColumn<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+#[pyfunction]
+fn interleave<'py>(
+    py: Python<'py>,
+    columns: Vec<PyColumn<'py>>,
+    n_rows: usize,
+) -> PyResult<Array2<'py>> {
+    let borrowed = columns.iter().map(|column| match column {
+        PyColumn::Double(values) => slice(values).map(Column::Double),
+        PyColumn::Single(values) => slice(values).map(Column::Single),
+    });
+    let columns: Vec<Column> = borrowed.collect::<PyResult<_>>()?;
+    let table = PyArray2::zeros(py, [n_rows, columns.len()], false);
+    let mut writer = table.readwrite();
+    let output = writer.as_slice_mut()?;
+    run(py, None, output.len(), |_| {
+        crate::columns::interleave(&columns, output);
+        Ok(())
+    })?;
+    Ok(table)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(interleave, module)?)?;
     module.add_function(wrap_pyfunction!(first_non_finite, module)?)
 }

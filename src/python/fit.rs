@@ -12,10 +12,8 @@ use crate::fit::kmeans::KMeans;
 use crate::fit::path::{self, Candidate};
 use crate::fit::soft::{Annealing, SoftBins, first_centres};
 use crate::linalg::Vector;
-use crate::problem::Problem;
 use crate::rule::Rule;
 use crate::solver::search::Search;
-use crate::sums::Sums;
 
 /// `scorebin.KMeansConfig`.
 #[derive(FromPyObject)]
@@ -116,27 +114,18 @@ fn fit_soft<'py>(
     };
     let steps = task.run(|problem, control| {
         problem.require_enough_bins()?;
-        let Problem {
-            table,
-            criterion,
-            n_bins,
-            ..
-        } = problem;
+        let (table, criterion) = (&problem.table, &problem.criterion);
         let centres = first_centres(problem, view.as_ref(), seeding.into(), &annealing, control)?;
         let view = &table.viewed(view.as_ref());
-        let snapshots = annealing.fit(
-            SoftBins {
-                table,
-                view,
-                criterion,
-            },
-            centres,
-            control,
-        )?;
-        crate::parallel::try_map(snapshots, |snapshot| {
+        let bins = SoftBins {
+            table,
+            view,
+            criterion,
+        };
+        crate::parallel::try_map(annealing.fit(bins, centres, control)?, |snapshot| {
             control.check()?;
-            let labels = Rule::euclidean(snapshot.centres.clone()).assign(view);
-            Ok((snapshot, Sums::of(table, &labels, *n_bins)))
+            let sums = bins.hardened(&snapshot.centres);
+            Ok((snapshot, sums))
         })
     })?;
     let mut history = History::default();

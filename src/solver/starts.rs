@@ -95,7 +95,7 @@ pub fn k_means_in_blend(
     };
     Ok(field
         .iter()
-        .take(if problem.is_small() { 2 } else { 1 })
+        .take(if problem.table.is_small() { 2 } else { 1 })
         .map(restore)
         .collect())
 }

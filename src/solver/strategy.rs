@@ -57,6 +57,12 @@ pub struct Solution {
     pub ceiling: Option<f64>,
 }
 
+impl AsRef<Outcome> for Solution {
+    fn as_ref(&self) -> &Outcome {
+        &self.outcome
+    }
+}
+
 impl Strategy {
     pub fn solve(&self, problem: &Problem, control: &Control) -> Result<Solution> {
         problem.require_enough_bins()?;
@@ -69,7 +75,7 @@ impl Strategy {
             self.restart(problem, restart, ceiling.as_ref(), control)
                 .inspect(|_| control.advance())
         })?;
-        let mut solution = best_of(solutions);
+        let mut solution = Outcome::best_of(solutions);
         if solution.outcome.value == f64::NEG_INFINITY {
             return Err(Error::Singular(format!(
                 "no {n_bins} bins were found that keep information about every parameter: use \
@@ -103,7 +109,7 @@ impl Strategy {
         if let Some(ceiling) = ceiling {
             field.extend(starts::certified(problem, ceiling, control)?);
             // A gap that stays open may be the start's fault rather than the ceiling's.
-            let open = if problem.is_small() { 1e-5 } else { 1e-2 };
+            let open = if problem.table.is_small() { 1e-5 } else { 1e-2 };
             if field
                 .iter()
                 .all(|start| ceiling.value - problem.criterion.value(&start.sums) > open)
@@ -116,7 +122,7 @@ impl Strategy {
             field = starts::searched(problem, search, control)?;
         }
         let field = self.thin(problem, field, control)?;
-        let mut solution = best_of(parallel::try_map(field, |start| {
+        let mut solution = Outcome::best_of(parallel::try_map(field, |start| {
             self.finish(problem, start, control)
         })?);
         if given.is_none() {
@@ -133,7 +139,7 @@ impl Strategy {
         control: &Control,
     ) -> Result<Vec<Partition>> {
         let is_limited = self.lloyd_steps > 0 || self.exchange.max_scans < usize::MAX;
-        if is_limited || problem.is_small() || field.len() <= 2 {
+        if is_limited || problem.table.is_small() || field.len() <= 2 {
             return Ok(field);
         }
         let heat = Exchange {
@@ -194,21 +200,6 @@ impl Strategy {
             ceiling: None,
         })
     }
-}
-
-/// The earliest of the best.
-fn best_of(solutions: Vec<Solution>) -> Solution {
-    let better = |held: Solution, rival: Solution| {
-        if rival.outcome.value > held.outcome.value + 1e-13 {
-            rival
-        } else {
-            held
-        }
-    };
-    solutions
-        .into_iter()
-        .reduce(better)
-        .expect("there is at least one start")
 }
 
 fn order_bins(outcome: &mut Outcome, problem: &Problem) {

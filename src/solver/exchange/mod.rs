@@ -70,7 +70,26 @@ pub struct Outcome {
     pub history: Vec<Sums>,
 }
 
+impl AsRef<Self> for Outcome {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl Outcome {
+    /// The earliest of the best. There must be one.
+    pub fn best_of<T: AsRef<Self>>(field: Vec<T>) -> T {
+        let is_better = |rival: &T, held: &T| rival.as_ref().value > held.as_ref().value + 1e-13;
+        let best = field.into_iter().reduce(|held, rival| {
+            if is_better(&rival, &held) {
+                rival
+            } else {
+                held
+            }
+        });
+        best.expect("there is at least one start")
+    }
+
     /// The nearest-mean rule in the criterion's metric.
     pub fn rule(&self, criterion: &Criterion) -> Rule {
         Rule::new(
