@@ -4,11 +4,12 @@
 //! each diagonal entry is at most the best that bins can keep of one tilted score.
 
 use crate::Result;
+use crate::buffer::Buffer;
 use crate::criterion::Criterion;
 use crate::linalg::{Matrix, Vector};
 use crate::parallel::{self, Control};
 use crate::rule::Rule;
-use crate::scalar::{Point, locate, thresholds};
+use crate::scalar::{Point, Weighted, locate, thresholds};
 use crate::simd::{Lane, TILE, project};
 use crate::solver::Partition;
 use crate::solver::sample::importance_sample;
@@ -29,12 +30,12 @@ pub struct Intervals {
 impl Intervals {
     pub fn new(table: &Table, direction: Vector, n_bins: usize, control: &Control) -> Result<Self> {
         let matrix = Matrix::from_column_slice(direction.len(), 1, direction.as_slice());
-        let mut points = parallel::filled(table.len(), Point::default());
-        fill_by_value(table, &matrix, &mut points, |value, weight| Point {
-            value,
-            weight,
-        });
-        let edges = thresholds(points, n_bins, control)?;
+        let solve = if table.is_uniform() {
+            best_edges::<f64>
+        } else {
+            best_edges::<Weighted>
+        };
+        let edges = solve(table, &matrix, n_bins, control)?;
         let mut labels = vec![0; table.len()];
         fill_by_value(table, &matrix, &mut labels, |value, _| {
             locate(&edges, value) as Label
@@ -52,6 +53,17 @@ impl Intervals {
             &self.direction * self.direction.transpose(),
         )
     }
+}
+
+fn best_edges<P: Point>(
+    table: &Table,
+    direction: &Matrix,
+    n_bins: usize,
+    control: &Control,
+) -> Result<Vec<f64>> {
+    let mut points = Buffer::<P>::zeros(table.len());
+    fill_by_value(table, direction, &mut points, P::new);
+    thresholds(&mut points, n_bins, control)
 }
 
 fn fill_by_value<T: Send>(

@@ -1,6 +1,7 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
 pub mod analysis;
+pub mod buffer;
 pub mod ceiling;
 pub mod certify;
 pub mod columns;

@@ -95,15 +95,6 @@ pub fn join<A: Send, B: Send>(
     }
 }
 
-/// `len` copies of `value`. Touching fresh memory is slow enough to be worth sharing.
-pub fn filled<T: Copy + Send>(len: usize, value: T) -> Vec<T> {
-    if len * size_of::<T>() > 1 << 20 && has_helpers() {
-        rayon::iter::repeat_n(value, len).collect()
-    } else {
-        vec![value; len]
-    }
-}
-
 /// Sorts in place. Items that compare equal end in the same order on any number of threads.
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     fn halve<T: Send, K: Ord>(items: &mut [T], key: &(impl Fn(&T) -> K + Sync), depth: u32) {

@@ -201,7 +201,7 @@ fn assign_tiles_with<S: Simd>(
     labels: &mut [Label],
 ) {
     for (tile, labels) in labels.chunks_mut(TILE).enumerate() {
-        let (nearest, _) = rule.nearest::<S, false>(simd, table.tile(first + tile).0);
+        let (nearest, _) = rule.nearest::<S, false>(simd, table.lanes(first + tile));
         labels.copy_from_slice(&nearest[..labels.len()]);
     }
 }

@@ -4,6 +4,7 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
+use bytemuck::{Pod, Zeroable};
 use pulp::Simd;
 
 use crate::linalg::{Matrix, column};
@@ -14,8 +15,8 @@ pub const TILE: usize = 32;
 pub const BLOCK: usize = 8;
 
 /// One column of a tile.
-#[derive(Debug, Clone, Copy)]
-#[repr(align(64))]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
 pub struct Lane(pub [f64; TILE]);
 
 impl Lane {

@@ -3,44 +3,92 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::buffer::Buffer;
 use crate::linalg::{Matrix, Vector};
 use crate::parallel;
 use crate::rows::Rows;
-use crate::simd::{Lane, TILE, project};
+use crate::simd::{Lane, TILE, project, transpose};
 
 /// A bin's number inside the solvers.
 pub type Label = u16;
 
-/// Each tile holds a lane for every coordinate and then one of weights. Padding has weight zero.
+/// Tiles in one task of a copy.
+const RUN: usize = 256;
+
+/// The rows that pad the last tile have weight zero.
 #[derive(Debug, Clone)]
 pub struct Table {
-    lanes: Vec<Lane>,
+    /// For each tile, a lane for every coordinate.
+    lanes: Buffer<Lane>,
+    /// A lane for each tile; or, if all weights are equal, one for full tiles and one for the last.
+    weights: Buffer<Lane>,
+    is_uniform: bool,
     len: usize,
     rank: usize,
 }
 
-impl Table {
-    pub fn zeros(len: usize, rank: usize) -> Self {
-        let lanes = parallel::filled(len.div_ceil(TILE) * (rank + 1), Lane::ZERO);
-        Self { lanes, len, rank }
-    }
+/// Lanes for `len` rows, `width` to a tile, filled by `fill(scratch, tile, lanes)`.
+fn tiled<T>(
+    len: usize,
+    width: usize,
+    scratch: impl Fn() -> T + Sync,
+    fill: impl Fn(&mut T, usize, &mut [Lane]) + Sync,
+) -> Buffer<Lane> {
+    let mut lanes = Buffer::zeros(len.div_ceil(TILE) * width);
+    parallel::map(lanes.chunks_mut(RUN * width).enumerate(), |(run, lanes)| {
+        let mut scratch = scratch();
+        for (tile, lanes) in lanes.chunks_exact_mut(width).enumerate() {
+            fill(&mut scratch, run * RUN + tile, lanes);
+        }
+    });
+    lanes
+}
 
-    /// The rows times `matrix`, with their weights times `weight_scale`.
-    pub fn new(rows: &Rows, matrix: &Matrix, weight_scale: f64) -> Self {
-        const TILES: usize = 256;
-        let rank = matrix.ncols();
-        let mut table = Self::zeros(rows.len(), rank);
-        let chunks = table.lanes.chunks_mut(TILES * (rank + 1)).enumerate();
-        parallel::map(chunks, |(chunk, lanes)| {
-            let mut raw = vec![Lane::ZERO; rows.n_columns()];
-            for (tile, lanes) in lanes.chunks_exact_mut(rank + 1).enumerate() {
-                let start = (chunk * TILES + tile) * TILE;
-                rows.load_scores(start, &mut raw);
-                project(&raw, matrix, lanes);
-                lanes[rank] = rows.load_weights(start, weight_scale);
+/// Lanes that hold `value(row, axis)` for each of `rows`.
+fn gathered(
+    rows: &[u32],
+    width: usize,
+    value: impl Fn(usize, usize) -> f64 + Sync,
+) -> Buffer<Lane> {
+    tiled(
+        rows.len(),
+        width,
+        || (),
+        |(), tile, lanes| {
+            for (axis, lane) in lanes.iter_mut().enumerate() {
+                for (slot, &row) in lane.0.iter_mut().zip(&rows[tile * TILE..]) {
+                    *slot = value(row as usize, axis);
+                }
             }
+        },
+    )
+}
+
+impl Table {
+    /// The rows times `matrix`, with their weights times `weight_scale`. There must be a row.
+    pub fn new(rows: &Rows, matrix: &Matrix, weight_scale: f64) -> Self {
+        let (len, rank) = (rows.len(), matrix.ncols());
+        let raw = || vec![Lane::ZERO; rows.n_columns()];
+        let lanes = tiled(len, rank, raw, |raw, tile, lanes| {
+            rows.load_scores(tile * TILE, raw);
+            project(raw, matrix, lanes);
         });
-        table
+        let is_uniform = rows
+            .weights()
+            .is_none_or(|weights| weights.iter().all(|&weight| weight == weights[0]));
+        let weights_of = |tile: usize| rows.load_weights(tile * TILE, weight_scale);
+        let weights = if is_uniform {
+            Buffer::Heap(vec![weights_of(0), weights_of((len - 1) / TILE)])
+        } else {
+            tiled(len, 1, || (), |(), tile, lanes| lanes[0] = weights_of(tile))
+        };
+        Self {
+            lanes,
+            weights,
+            is_uniform,
+            len,
+            rank,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -56,6 +104,11 @@ impl Table {
         self.len <= 5000
     }
 
+    /// Whether all rows have one weight.
+    pub fn is_uniform(&self) -> bool {
+        self.is_uniform
+    }
+
     pub fn rank(&self) -> usize {
         self.rank
     }
@@ -64,11 +117,25 @@ impl Table {
         self.len.div_ceil(TILE)
     }
 
+    #[inline(always)]
+    pub fn lanes(&self, tile: usize) -> &[Lane] {
+        &self.lanes[tile * self.rank..][..self.rank]
+    }
+
+    #[inline(always)]
+    pub fn weights(&self, tile: usize) -> &Lane {
+        let is_last = (tile + 1) * TILE >= self.len;
+        &self.weights[if self.is_uniform {
+            is_last.into()
+        } else {
+            tile
+        }]
+    }
+
     /// A tile's coordinates and weights.
     #[inline(always)]
     pub fn tile(&self, tile: usize) -> (&[Lane], &Lane) {
-        let lanes = &self.lanes[tile * (self.rank + 1)..][..=self.rank];
-        (&lanes[..self.rank], &lanes[self.rank])
+        (self.lanes(tile), self.weights(tile))
     }
 
     /// The rows that a tile holds.
@@ -89,15 +156,14 @@ impl Table {
 
     #[inline(always)]
     pub fn coordinates(&self, row: usize) -> impl Iterator<Item = f64> {
-        self.tile(row / TILE)
-            .0
+        self.lanes(row / TILE)
             .iter()
             .map(move |lane| lane.0[row % TILE])
     }
 
     #[inline(always)]
     pub fn coordinate(&self, row: usize, axis: usize) -> f64 {
-        self.lanes[row / TILE * (self.rank + 1) + axis].0[row % TILE]
+        self.lanes[row / TILE * self.rank + axis].0[row % TILE]
     }
 
     pub fn point(&self, row: usize) -> Vector {
@@ -106,29 +172,14 @@ impl Table {
 
     #[inline(always)]
     pub fn weight(&self, row: usize) -> f64 {
-        self.tile(row / TILE).1.0[row % TILE]
-    }
-
-    /// Overwrites a row with its coordinates and weight.
-    #[inline(always)]
-    pub fn set(&mut self, row: usize, coordinates: impl Iterator<Item = f64>, weight: f64) {
-        let lanes = &mut self.lanes[row / TILE * (self.rank + 1)..][..=self.rank];
-        for (lane, value) in lanes.iter_mut().zip(coordinates) {
-            lane.0[row % TILE] = value;
-        }
-        self.set_weight(row, weight);
-    }
-
-    #[inline(always)]
-    pub fn set_weight(&mut self, row: usize, weight: f64) {
-        self.lanes[row / TILE * (self.rank + 1) + self.rank].0[row % TILE] = weight;
+        self.weights(row / TILE).0[row % TILE]
     }
 
     /// The squared length of each row in a tile.
     #[inline(always)]
     pub fn squares(&self, tile: usize) -> [f64; TILE] {
         let mut squares = [0.0; TILE];
-        for lane in self.tile(tile).0 {
+        for lane in self.lanes(tile) {
             squares
                 .iter_mut()
                 .zip(&lane.0)
@@ -139,39 +190,58 @@ impl Table {
 
     /// The sums of `w` and of `w |z|^2`.
     pub fn weight_and_square(&self) -> (f64, f64) {
-        let (mut weights, mut squares) = ([0.0; TILE], [0.0; TILE]);
-        for tile in 0..self.n_tiles() {
-            for (at, (square, weight)) in self
-                .squares(tile)
-                .iter()
-                .zip(&self.tile(tile).1.0)
-                .enumerate()
-            {
-                weights[at] += weight;
-                squares[at] += weight * square;
+        let parts = parallel::map(self.chunks(self.rank), |tiles| {
+            let (mut weights, mut squares) = ([0.0; TILE], [0.0; TILE]);
+            for tile in tiles {
+                for (at, (square, weight)) in self
+                    .squares(tile)
+                    .iter()
+                    .zip(&self.weights(tile).0)
+                    .enumerate()
+                {
+                    weights[at] += weight;
+                    squares[at] += weight * square;
+                }
             }
-        }
-        (weights.iter().sum(), squares.iter().sum())
+            (weights.iter().sum::<f64>(), squares.iter().sum::<f64>())
+        });
+        parts
+            .into_iter()
+            .fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1))
     }
 
     /// A dense copy of some rows.
     pub fn gather(&self, rows: &[u32]) -> Self {
-        let mut table = Self::zeros(rows.len(), self.rank);
-        let width = self.rank + 1;
-        let tiles = table
-            .lanes
-            .chunks_mut(256 * width)
-            .zip(rows.chunks(256 * TILE));
-        parallel::map(tiles, |(lanes, rows)| {
-            for (tile, rows) in lanes.chunks_exact_mut(width).zip(rows.chunks(TILE)) {
-                for (axis, lane) in tile.iter_mut().enumerate() {
-                    for (value, &row) in lane.0.iter_mut().zip(rows) {
-                        *value = self.coordinate(row as usize, axis);
-                    }
-                }
-            }
-        });
-        table
+        self.gather_weighted(rows, gathered(rows, 1, |row, _| self.weight(row)))
+    }
+
+    /// A dense copy of some rows, with new weights.
+    pub fn reweighted(&self, rows: &[u32], weights: &[f64]) -> Self {
+        self.gather_weighted(
+            rows,
+            tiled(
+                rows.len(),
+                1,
+                || (),
+                |(), tile, lanes| {
+                    transpose(
+                        &weights[tile * TILE..rows.len().min((tile + 1) * TILE)],
+                        lanes,
+                    )
+                },
+            ),
+        )
+    }
+
+    fn gather_weighted(&self, rows: &[u32], weights: Buffer<Lane>) -> Self {
+        let lanes = gathered(rows, self.rank, |row, axis| self.coordinate(row, axis));
+        Self {
+            lanes,
+            weights,
+            is_uniform: false,
+            len: rows.len(),
+            rank: self.rank,
+        }
     }
 
     /// [`projected`](Self::projected), if there is a matrix.
@@ -184,12 +254,17 @@ impl Table {
     /// The same rows in the coordinates `z * matrix`.
     pub fn projected(&self, matrix: &Matrix) -> Self {
         let rank = matrix.ncols();
-        let mut table = Self::zeros(self.len, rank);
-        for (tile, lanes) in table.lanes.chunks_exact_mut(rank + 1).enumerate() {
-            let (coordinates, weights) = self.tile(tile);
-            project(coordinates, matrix, lanes);
-            lanes[rank] = *weights;
+        let lanes = tiled(
+            self.len,
+            rank,
+            || (),
+            |(), tile, lanes| project(self.lanes(tile), matrix, lanes),
+        );
+        Self {
+            lanes,
+            weights: self.weights.clone(),
+            rank,
+            ..*self
         }
-        table
     }
 }

@@ -10,7 +10,7 @@ use scorebin::linalg::Matrix;
 use scorebin::parallel::Control;
 use scorebin::problem::{Merging, Problem};
 use scorebin::rows::Rows;
-use scorebin::scalar::{Point, locate, thresholds};
+use scorebin::scalar::{Weighted, locate, thresholds};
 use scorebin::solver::search::stream;
 use scorebin::solver::strategy::Strategy;
 use scorebin::sums::Sums;
@@ -39,7 +39,7 @@ fn with_problem(
     check(&Problem::new(rows, &frame, n_bins, Merging::default(), &control).unwrap());
 }
 
-fn squared_error(points: &[Point]) -> f64 {
+fn squared_error(points: &[Weighted]) -> f64 {
     let weight: f64 = points.iter().map(|point| point.weight).sum();
     let mean = points
         .iter()
@@ -53,7 +53,7 @@ fn squared_error(points: &[Point]) -> f64 {
 }
 
 /// The textbook programme, which tries every last interval.
-fn least_squared_error(sorted: &[Point], n_bins: usize) -> f64 {
+fn least_squared_error(sorted: &[Weighted], n_bins: usize) -> f64 {
     let mut errors = vec![vec![0.0; n_bins + 1]];
     for end in 1..=sorted.len() {
         let mut row = vec![f64::INFINITY; n_bins + 1];
@@ -82,14 +82,14 @@ proptest! {
         let point = |row: usize| {
             let uniform: f64 = random.random();
             match shape {
-                0 => Point { value: row as f64, weight: 1.0 },
-                1 => Point { value: (40.0 * uniform).floor(), weight: random.random_range(0.1..2.0) },
-                2 => Point { value: (3.1 * (uniform - 0.5)).tan(), weight: 10_f64.powf(random.random_range(-3.0..3.0)) },
-                _ => Point { value: 100.0 * (row % 3) as f64 + uniform, weight: 1.0 },
+                0 => Weighted { value: row as f64, weight: 1.0 },
+                1 => Weighted { value: (40.0 * uniform).floor(), weight: random.random_range(0.1..2.0) },
+                2 => Weighted { value: (3.1 * (uniform - 0.5)).tan(), weight: 10_f64.powf(random.random_range(-3.0..3.0)) },
+                _ => Weighted { value: 100.0 * (row % 3) as f64 + uniform, weight: 1.0 },
             }
         };
-        let mut points: Vec<Point> = (0..n_rows).map(point).collect();
-        let edges = thresholds(points.clone(), n_bins, &Control::default()).unwrap();
+        let mut points: Vec<Weighted> = (0..n_rows).map(point).collect();
+        let edges = thresholds(&mut points.clone(), n_bins, &Control::default()).unwrap();
         points.sort_by(|a, b| a.value.total_cmp(&b.value));
         let bins = points.chunk_by(|a, b| locate(&edges, a.value) == locate(&edges, b.value));
         prop_assert!(edges.len() < n_bins);

@@ -284,7 +284,7 @@ fn soft_moments_with<S: Simd>(
     for first in tiles.clone().step_by(BLOCK) {
         let block = first..tiles.end.min(first + BLOCK);
         for (tile, factors) in block.clone().zip(factors.chunks_exact_mut(n_bins)) {
-            let (view, (lanes, weights)) = (bins.view.tile(tile).0, bins.table.tile(tile));
+            let (view, (lanes, weights)) = (bins.view.lanes(tile), bins.table.tile(tile));
             for pack in 0..Pack::<S>::COUNT {
                 let mut least = Pack::splat(simd, f64::INFINITY);
                 for (bin, factor) in factors.iter_mut().enumerate() {
@@ -323,7 +323,7 @@ fn soft_moments_with<S: Simd>(
                 for (at, tile) in block.clone().enumerate() {
                     for pack in 0..Pack::<S>::COUNT {
                         let factor = Pack::load(simd, &factors[at * n_bins + bin], pack);
-                        total = match summed.tile(tile).0.get(axis) {
+                        total = match summed.lanes(tile).get(axis) {
                             Some(lane) => factor.mul_add(Pack::load(simd, lane, pack), total),
                             None => factor + total,
                         };

@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 
+use crate::buffer::Buffer;
+use crate::parallel;
 use crate::rows::{Rows, hash_row};
+
+const CHUNK: usize = 1 << 14;
 
 #[derive(PartialEq)]
 struct Key<'a>(&'a [f64]);
@@ -54,30 +58,44 @@ pub fn count_distinct(rows: &Rows, enough: usize) -> usize {
 /// Calls `repeat(row, first)` for each row with weight that equals the earlier such row `first`.
 pub fn find_repeats(rows: &Rows, mut repeat: impl FnMut(usize, usize)) {
     // Two bit sets, "met" and "met again", clear most rows without the cost of a hash table.
-    let n_words = (rows.len() / 4).next_power_of_two();
+    let n_words = (rows.len() / 6).next_power_of_two();
     let place = |hash: u32| {
         let bits = 1_u64 << (hash % 64) | 1 << (hash.wrapping_mul(0x9E37_79B9) >> 26);
         ((hash / 64) as usize & (n_words - 1), bits)
     };
-    let hashes: Vec<u32> = rows
-        .iter(0..rows.len())
-        .map(|(row, _)| (hash_row(row) >> 32) as u32)
-        .collect();
-    let mut words = vec![[0_u64; 2]; n_words];
-    for &hash in &hashes {
+    let mut hashes = Buffer::<u32>::zeros(rows.len());
+    parallel::map(
+        hashes
+            .chunks_mut(CHUNK)
+            .zip(parallel::ranges(rows.len(), CHUNK)),
+        |(hashes, range)| {
+            for (hash, (row, _)) in hashes.iter_mut().zip(rows.iter(range)) {
+                *hash = (hash_row(row) >> 32) as u32;
+            }
+        },
+    );
+    let mut words = Buffer::<[u64; 2]>::zeros(n_words);
+    let (hashes, words) = (&*hashes, &mut *words);
+    for &hash in hashes {
         let (word, bits) = place(hash);
         let [met, again] = &mut words[word];
         *again |= if *met & bits == bits { bits } else { 0 };
         *met |= bits;
     }
+    let suspects = parallel::map(parallel::ranges(rows.len(), CHUNK), |range| {
+        let is_suspect = |&row: &u32| {
+            let (word, bits) = place(hashes[row as usize]);
+            words[word][1] & bits == bits && rows.weight(row as usize) != 0.0
+        };
+        (range.start as u32..range.end as u32)
+            .filter(is_suspect)
+            .collect::<Vec<_>>()
+    });
     let mut seen = Seen::default();
-    for (row, &hash) in hashes.iter().enumerate() {
-        let (word, bits) = place(hash);
-        if words[word][1] & bits == bits && rows.weight(row) != 0.0 {
-            let first = *seen.entry(Key(rows.row(row))).or_insert(row as u32) as usize;
-            if first != row {
-                repeat(row, first);
-            }
+    for row in suspects.into_iter().flatten() {
+        let first = *seen.entry(Key(rows.row(row as usize))).or_insert(row);
+        if first != row {
+            repeat(row as usize, first as usize);
         }
     }
 }

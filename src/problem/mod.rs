@@ -136,23 +136,25 @@ impl<'a> Problem<'a> {
             signed::merge(table, part, merging.purity, &mut leaders, control)?;
         }
         let (groups, n_groups) = number_groups(&leaders);
-        let width = table.rank() + 1;
-        let mut moments = vec![0.0; n_groups * width];
+        let rank = table.rank();
+        let (mut means, mut weights) = (vec![0.0; n_groups * rank], vec![0.0; n_groups]);
         for (row, &group) in groups.iter().enumerate() {
-            let sums = &mut moments[group as usize * width..][..width];
-            for (sum, value) in sums.iter_mut().zip(table.coordinates(row).chain([1.0])) {
-                *sum += table.weight(row) * value;
+            weights[group as usize] += table.weight(row);
+        }
+        for (row, &group) in groups.iter().enumerate() {
+            let share = table.weight(row) / weights[group as usize];
+            for (mean, value) in means[group as usize * rank..]
+                .iter_mut()
+                .zip(table.coordinates(row))
+            {
+                *mean += share * value;
             }
         }
-        self.table = Table::zeros(n_groups, width - 1);
-        for (group, sums) in moments.chunks_exact(width).enumerate() {
-            let weight = sums[width - 1];
-            self.table.set(
-                group,
-                sums[..width - 1].iter().map(|sum| sum / weight),
-                weight,
-            );
-        }
+        self.table = Table::new(
+            &Rows::new(&means, rank, Some(&weights))?,
+            &Matrix::identity(rank, rank),
+            1.0,
+        );
         let regroup = |&place: &u32| groups.get(place as usize).copied().unwrap_or(ABSENT);
         self.places = Some(match &self.places {
             Some(places) => places.iter().map(regroup).collect(),

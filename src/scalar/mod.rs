@@ -7,12 +7,14 @@
 //! is of second order in a block's width, so few blocks stay open and the sort takes most of the time.
 
 mod layers;
+mod point;
 mod stretch;
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use self::layers::{Layer, Window};
+pub use self::point::{Point, Weighted};
 use self::stretch::{Stretch, Stretches, sum};
 use crate::Result;
 use crate::parallel::{self, Control};
@@ -20,21 +22,14 @@ use crate::parallel::{self, Control};
 /// Each round multiplies the number of open blocks by this.
 const GROWTH: usize = 4;
 
-/// A value with a positive weight.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Point {
-    pub value: f64,
-    pub weight: f64,
-}
-
-/// The least value of each bin but the first, ascending. Equal values share a bin, so there are
+/// Sorts `points`, and returns the least value of each bin but the first. Equal values share a bin, so there are
 /// fewer than `n_bins` bins exactly when there are fewer distinct values.
-pub fn thresholds(mut points: Vec<Point>, n_bins: usize, control: &Control) -> Result<Vec<f64>> {
+pub fn thresholds(points: &mut [impl Point], n_bins: usize, control: &Control) -> Result<Vec<f64>> {
     if points.is_empty() || n_bins < 2 {
         return Ok(Vec::new());
     }
-    parallel::sort_by_key(&mut points, |point| ordered_bits(point.value));
-    let mut search = Search::new(&points, n_bins);
+    parallel::sort_by_key(points, |point| ordered_bits(point.value()));
+    let mut search = Search::new(points, n_bins);
     let mut cuts = loop {
         search.split_open_blocks();
         if let Some(cuts) = search.narrow(control)? {
@@ -44,14 +39,14 @@ pub fn thresholds(mut points: Vec<Point>, n_bins: usize, control: &Control) -> R
     cuts.retain(|&cut| 0 < cut && cut < points.len());
     cuts.dedup();
     // A split whose gain is lost in rounding leaves a bin unused; any split then is as good.
-    let steps = (1..points.len()).filter(|&at| points[at - 1].value < points[at].value);
+    let steps = (1..points.len()).filter(|&at| points[at - 1].value() < points[at].value());
     let spare: Vec<usize> = steps
         .filter(|at| cuts.binary_search(at).is_err())
         .take(n_bins - 1 - cuts.len())
         .collect();
     cuts.extend(spare);
     cuts.sort_unstable();
-    Ok(cuts.into_iter().map(|cut| points[cut].value).collect())
+    Ok(cuts.into_iter().map(|cut| points[cut].value()).collect())
 }
 
 /// The bin of `value`.
@@ -74,8 +69,8 @@ struct Block {
     closed: Option<Stretch>,
 }
 
-struct Search<'a> {
-    points: &'a [Point],
+struct Search<'a, P> {
+    points: &'a [P],
     blocks: Vec<Block>,
     /// The rows before which each cut may lie, from the fixed first cut to the fixed last.
     windows: Vec<Window>,
@@ -92,8 +87,8 @@ struct Chain {
     excess: f64,
 }
 
-impl<'a> Search<'a> {
-    fn new(points: &'a [Point], n_bins: usize) -> Self {
+impl<'a, P: Point> Search<'a, P> {
+    fn new(points: &'a [P], n_bins: usize) -> Self {
         let len = points.len();
         let mut windows = vec![0..=len; n_bins + 1];
         (windows[0], windows[n_bins]) = (0..=0, len..=len);
@@ -110,7 +105,7 @@ impl<'a> Search<'a> {
     }
 
     fn width(&self, rows: &Range<usize>) -> f64 {
-        self.points[rows.end - 1].value - self.points[rows.start].value
+        self.points[rows.end - 1].value() - self.points[rows.start].value()
     }
 
     /// Halves the loosest open blocks, at the middle of their values.
@@ -131,9 +126,9 @@ impl<'a> Search<'a> {
         {
             heap.pop();
             let points = &self.points[start..end];
-            let (low, high) = (points[0].value, points[points.len() - 1].value);
+            let (low, high) = (points[0].value(), points[points.len() - 1].value());
             let middle = low.midpoint(high).min(high.next_down());
-            let split = start + points.partition_point(|point| point.value <= middle);
+            let split = start + points.partition_point(|point| point.value() <= middle);
             heap.extend([entry(start..split), entry(split..end)]);
         }
         blocks.extend(heap.into_iter().map(|(_, start, end)| Block {
@@ -157,11 +152,13 @@ impl<'a> Search<'a> {
                     .stretches
                     .push(block.closed.unwrap_or_else(|| Stretch::of(points)));
             } else {
-                let (low, high) = (points[0].value, points[points.len() - 1].value);
-                let excess = sum(points, |p| p.weight * (p.value - low) * (high - p.value));
+                let (low, high) = (points[0].value(), points[points.len() - 1].value());
+                let excess = sum(points, |p| {
+                    p.weight() * (p.value() - low) * (high - p.value())
+                });
                 let ends = [
-                    (low, sum(points, |p| p.weight * (high - p.value))),
-                    (high, sum(points, |p| p.weight * (p.value - low))),
+                    (low, sum(points, |p| p.weight() * (high - p.value()))),
+                    (high, sum(points, |p| p.weight() * (p.value() - low))),
                 ];
                 chain.stretches.extend(ends.map(|(anchor, moment)| Stretch {
                     weight: (moment / width).max(f64::MIN_POSITIVE),

@@ -13,12 +13,12 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    pub fn of(points: &[Point]) -> Self {
-        let anchor = points[0].value;
-        let weight = sum(points, |point| point.weight);
-        let offset = sum(points, |point| point.weight * (point.value - anchor)) / weight;
+    pub fn of(points: &[impl Point]) -> Self {
+        let anchor = points[0].value();
+        let weight = sum(points, Point::weight);
+        let offset = sum(points, |point| point.weight() * (point.value() - anchor)) / weight;
         let error = sum(points, |point| {
-            point.weight * (point.value - anchor - offset).powi(2)
+            point.weight() * (point.value() - anchor - offset).powi(2)
         });
         Self {
             weight,
@@ -49,7 +49,7 @@ impl Stretch {
 
 /// Four running sums, so that the additions overlap.
 #[inline(always)]
-pub fn sum(points: &[Point], term: impl Fn(&Point) -> f64) -> f64 {
+pub fn sum<P>(points: &[P], term: impl Fn(&P) -> f64) -> f64 {
     let (groups, rest) = points.as_chunks::<4>();
     let mut totals = [0.0; 4];
     for group in groups {

@@ -7,6 +7,7 @@ use pulp::Simd;
 use super::band::Band;
 use super::partition::Partition;
 use crate::Result;
+use crate::buffer::Buffer;
 use crate::criterion::Objective;
 use crate::parallel::{self, Control};
 use crate::rule::Rule;
@@ -66,11 +67,11 @@ fn find_changes_with<S: Simd>(
     let mut margins = margins.unwrap_or_default().chunks_mut(TILE);
     for tile in tiles {
         let nearest = if let Some(margins) = margins.next() {
-            let (nearest, found) = rule.nearest::<S, true>(simd, table.tile(tile).0);
+            let (nearest, found) = rule.nearest::<S, true>(simd, table.lanes(tile));
             found.narrow_into(margins);
             nearest
         } else {
-            rule.nearest::<S, false>(simd, table.tile(tile).0).0
+            rule.nearest::<S, false>(simd, table.lanes(tile)).0
         };
         let mut note = |at: usize| changes.push(((tile * TILE + at) as u32, nearest[at]));
         if let Some(held) = labels[tile * TILE..].first_chunk::<TILE>() {
@@ -119,7 +120,7 @@ pub fn converge(
     if table.len() < BAND_FROM_ROWS_PER_BIN * partition.sums.n_bins() || limits.max_steps < 6 {
         return accelerate(table, partition, objective, limits, control);
     }
-    let mut margins = vec![0.0; table.len()];
+    let mut margins = Buffer::zeros(table.len());
     let (mut value, mut metric) = objective.value_and_metric(&partition.sums);
     for steps in parallel::ranges(limits.max_steps, STEPS_PER_BAND) {
         relabel(

@@ -32,10 +32,5 @@ pub fn importance_sample(table: &Table, size: usize, random: &mut impl Rng) -> T
             }
         }
     }
-    let mut sample = table.gather(&rows);
-    weights
-        .into_iter()
-        .enumerate()
-        .for_each(|(row, weight)| sample.set_weight(row, weight));
-    sample
+    table.reweighted(&rows, &weights)
 }

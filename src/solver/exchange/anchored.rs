@@ -9,6 +9,7 @@ use rand::RngExt;
 use super::engine::{Engine, Wanted};
 use super::sweep_until_settled;
 use crate::Result;
+use crate::buffer::Buffer;
 use crate::criterion::Criterion;
 use crate::linalg::Matrix;
 use crate::parallel::{self, Control};
@@ -47,7 +48,7 @@ impl Anchored<'_> {
         let Some(firm) = firm.filter(|_| value < self.goal) else {
             return Ok(start);
         };
-        let mut gaps = vec![0.0; table.len()];
+        let mut gaps = Buffer::zeros(table.len());
         firm.scan(table, &start, Wanted::Best, &mut gaps, control)?;
         let mut band = Band::new(table, &start, &gaps, BAND_SHARE);
         for batch in 0..self.n_batches {

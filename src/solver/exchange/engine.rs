@@ -220,7 +220,7 @@ fn doubtful(
     bounds: &Bounds,
     floor: f64,
 ) -> impl Iterator<Item = usize> + use<> {
-    let weights = table.tile(tile).1;
+    let weights = table.weights(tile);
     let mut bits = 0_u32;
     for at in 0..TILE {
         bits |= u32::from(weights.0[at] * (bounds.release.0[at] - bounds.cost.0[at]) > floor) << at;

@@ -14,6 +14,7 @@ use super::band::Band;
 use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
 use crate::Result;
+use crate::buffer::Buffer;
 use crate::criterion::{Criterion, Objective};
 use crate::parallel::Control;
 use crate::rule::Rule;
@@ -108,7 +109,7 @@ impl Exchange {
         mut partition: Partition,
         control: &Control,
     ) -> Result<Outcome> {
-        let mut gaps = vec![0.0; table.len()];
+        let mut gaps = Buffer::zeros(table.len());
         let mut history = Vec::new();
         let (mut highest, mut stalls) = (f64::NEG_INFINITY, 0);
         loop {

@@ -22,7 +22,7 @@ struct Coverage {
 
 impl Coverage {
     fn uniform(table: &Table, distance: f64) -> Self {
-        let error = |tile| distance * table.tile(tile).1.0.iter().sum::<f64>();
+        let error = |tile| distance * table.weights(tile).0.iter().sum::<f64>();
         Self {
             distances: vec![Lane([distance; TILE]); table.n_tiles()],
             errors: (0..table.n_tiles()).map(error).collect(),
