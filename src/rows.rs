@@ -65,6 +65,14 @@ impl<'a> Rows<'a> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self {
+            scores: &self.scores[range.start * self.n_columns..range.end * self.n_columns],
+            weights: self.weights.map(|weights| &weights[range]),
+            n_columns: self.n_columns,
+        }
+    }
+
     /// The rows in `range`, each with its weight.
     #[inline(always)]
     pub fn iter(&self, range: Range<usize>) -> impl Iterator<Item = (&'a [f64], f64)> {

@@ -26,7 +26,7 @@ impl Default for TiltSearch {
     fn default() -> Self {
         Self {
             max_probes: 60,
-            tolerance: 1e-8,
+            tolerance: 1e-7,
         }
     }
 }

@@ -13,7 +13,7 @@ class Row:
     """One call, timed for scorebin and for a peer in the same run.
 
     ``target`` is the wanted ratio of the peer's time to ours. ``quality`` and ``peer_quality``
-    are retentions, where the call has one.
+    are retentions, where the call has one. A row about memory has bytes, ``"B"``, for seconds.
     """
 
     call: str
@@ -24,6 +24,7 @@ class Row:
     target: float
     quality: float | None = None
     peer_quality: float | None = None
+    unit: str = "s"
 
     @property
     def ratio(self) -> float:

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     seed: int
     n_starts: int
     tolerance: float
-    collapse_duplicates: bool
+    collapse_duplicates: bool | None
     is_certified: bool = False
     is_random: bool = False
     n_restarts: int = 1
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
             seed=config.seed,
             n_starts=config.initializer_restarts,
             tolerance=config.gain_tolerance or 0.0,
-            collapse_duplicates=config.collapse_duplicates is not False,
+            collapse_duplicates=config.collapse_duplicates,
         )
         if isinstance(config, MahalanobisLloydConfig):
             max_scans = 0 if config.guard == "reject" else None

@@ -55,6 +55,21 @@ pub fn count_distinct(rows: &Rows, enough: usize) -> usize {
     seen.len()
 }
 
+/// Whether the table is small, or a stretch of it shows that merging would shrink it.
+pub fn are_worth_finding(rows: &Rows) -> bool {
+    const PROBED: usize = 1 << 15;
+    if rows.len() <= 4 * PROBED {
+        return true;
+    }
+    let mut repeats = 0;
+    find_repeats(
+        &rows.slice(rows.len() / 2..rows.len() / 2 + PROBED),
+        |_, _| repeats += 1,
+    );
+    // If every row had one copy elsewhere, the stretch would hold `PROBED^2 / (2 len)` pairs.
+    8 * repeats * rows.len() >= PROBED * PROBED
+}
+
 /// Calls `repeat(row, first)` for each row with weight that equals the earlier such row `first`.
 pub fn find_repeats(rows: &Rows, mut repeat: impl FnMut(usize, usize)) {
     // Two bit sets, "met" and "met again", clear most rows without the cost of a hash table.

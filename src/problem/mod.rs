@@ -21,7 +21,8 @@ const ABSENT: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Merging<'a> {
-    pub duplicates: bool,
+    /// Whether equal rows become one. By default they do, unless they are rare in a large table.
+    pub duplicates: Option<bool>,
     /// The net share of weight that a signed group needs, relative to that of the whole sample.
     pub purity: f64,
     /// Rows with different labels here are never merged.
@@ -31,7 +32,7 @@ pub struct Merging<'a> {
 impl Default for Merging<'_> {
     fn default() -> Self {
         Self {
-            duplicates: true,
+            duplicates: None,
             purity: 0.5,
             within: None,
         }
@@ -258,7 +259,10 @@ fn place_distinct_rows(rows: &Rows, scale: f64, merging: Merging) -> Option<Vec<
         leaders[row] = leader;
     };
     let has_weight = |row: usize| rows.weight(row) * scale != 0.0;
-    if merging.duplicates {
+    if merging
+        .duplicates
+        .unwrap_or_else(|| duplicates::are_worth_finding(rows))
+    {
         duplicates::find_repeats(rows, |row, first| {
             if has_weight(first)
                 && merging

@@ -31,7 +31,7 @@ struct Plan {
     tolerance: f64,
     batch_moves: bool,
     first_improvement: bool,
-    collapse_duplicates: bool,
+    collapse_duplicates: Option<bool>,
 }
 
 impl Plan {

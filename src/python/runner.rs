@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -64,24 +64,37 @@ pub fn run<T: Send>(
     if cost < SMALL_JOB || IS_INLINE.get() {
         return py.detach(guarded);
     }
-    let pool = pool(n_threads)?;
+    // Callers that each ask for one thread must not queue for the same one.
+    let pool = (n_threads != Some(1))
+        .then(|| pool(n_threads))
+        .transpose()?;
     py.detach(|| {
         let (sender, receiver) = channel();
-        pool.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(guarded())));
-            // Python delivers signals to its main thread only, so the caller does the polling.
-            loop {
-                match receiver.recv_timeout(POLL) {
-                    Ok(outcome) => return outcome,
-                    Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
-                    Err(RecvTimeoutError::Timeout) => {
-                        Python::attach(|py| poll(py, &control))
-                            .inspect_err(|_| control.cancel())?;
-                    }
-                }
-            }
-        })
+        let work = move || drop(sender.send(guarded()));
+        match pool {
+            Some(pool) => pool.in_place_scope(|scope| {
+                scope.spawn(|_| work());
+                wait(&receiver, &control)
+            }),
+            None => std::thread::scope(|scope| {
+                scope.spawn(work);
+                wait(&receiver, &control)
+            }),
+        }
     })
+}
+
+/// Python delivers signals to its main thread only, so the caller does the polling.
+fn wait<T>(receiver: &Receiver<PyResult<T>>, control: &Control) -> PyResult<T> {
+    loop {
+        match receiver.recv_timeout(POLL) {
+            Ok(outcome) => return outcome,
+            Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
+            Err(RecvTimeoutError::Timeout) => {
+                Python::attach(|py| poll(py, control)).inspect_err(|_| control.cancel())?
+            }
+        }
+    }
 }
 
 fn poll(py: Python<'_>, control: &Control) -> PyResult<()> {

@@ -11,10 +11,13 @@ pub struct Band {
 }
 
 impl Band {
-    /// Takes every row with a negative gap, and at least `share` of the rows in order of their gaps.
+    /// Takes every row with a negative gap, and about `share` of the rows in order of their gaps.
     pub fn new(table: &Table, whole: &Partition, gaps: &[f32], share: f64) -> Self {
         const FEWEST_ROWS_PER_BIN: f64 = 32.0;
-        let share = share + FEWEST_ROWS_PER_BIN * whole.sums.n_bins() as f64 / gaps.len() as f64;
+        let rows_per_bin = gaps.len() as f64 / whole.sums.n_bins() as f64;
+        // The more rows a bin has, the less its mean has left to move.
+        let share =
+            share * (25_000.0 / rows_per_bin).cbrt().min(1.0) + FEWEST_ROWS_PER_BIN / rows_per_bin;
         let rows = smallest(gaps, share.min(1.0));
         let labels = rows.iter().map(|&row| whole.labels[row as usize]).collect();
         let partition = Partition {
