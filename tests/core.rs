@@ -126,11 +126,11 @@ proptest! {
         with_problem(seed, 300, 5, &[0, 1][..n_interest], |problem| {
             let view = problem.table.projected(&Matrix::from_fn(3, 3, |i, j| 1.0 / (1 + i.abs_diff(j)) as f64));
             let bins = SoftBins { table: &problem.table, view: &view, criterion: &problem.criterion };
-            let evaluate = |centres: &Matrix| bins.value_and_gradient(centres, 0.7, &Control::default()).unwrap();
+            let evaluate = |centres: &Matrix| bins.sums_and_gradient(centres, 0.7, &Control::default()).unwrap();
             let centres = Matrix::from_fn(3, 5, |axis, bin| view.coordinate(bin, axis));
             let mut random = stream(seed, 1);
             let step = Matrix::from_fn(3, 5, |_, _| random.random_range(-1e-5..1e-5));
-            let measured = (evaluate(&(&centres + &step)).0 - evaluate(&(&centres - &step)).0) / 2.0;
+            let measured = (problem.criterion.value(&evaluate(&(&centres + &step)).0) - problem.criterion.value(&evaluate(&(&centres - &step)).0)) / 2.0;
             let gradient = evaluate(&centres).1;
             assert!((measured - gradient.dot(&step)).abs() < 1e-4 * gradient.norm() * step.norm());
         });

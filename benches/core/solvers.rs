@@ -82,7 +82,7 @@ fn rules(criterion: &mut Criterion) {
         criterion: &problem.criterion,
     };
     group.bench_function("soft_step", |bencher| {
-        bencher.iter(|| bins.value_and_gradient(&centres, 0.3, &control));
+        bencher.iter(|| bins.sums_and_gradient(&centres, 0.3, &control));
     });
     group.bench_function("candidates", |bencher| {
         bencher.iter(|| path::candidates(&problem, 0, &control));

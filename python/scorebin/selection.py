@@ -98,19 +98,19 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
 
     # Held-out rows can be kind to a fragile rule by luck, and a refit can land on one. So a rule is
     # worth the lesser of its held-out retention and what its own rows say will survive.
-    worths: list[tuple[float, int, _Candidate]] = []
+    worths: list[tuple[float, _Candidate, HeldOutRetention]] = []
     for index in np.argsort(-trial.means.round(_TIE_DIGITS), kind="stable").tolist():
         if any(worth >= trial.means[index] - 10**-_TIE_DIGITS for worth, _, _ in worths):
             break
         rule = trial.best_of(index) if check is not None else trial.best_of(index).refitted(task)
-        labels = rule.labels(task)
+        labels, held_out = rule.labels(task), trial.held_out(index)
         binned = task.binned(labels)
         survives = 0 if len(binned.unphysical_bins) else expected_retention(task, binned, labels)
-        # The held-out rows' own luck moves every candidate's retention alike.
-        luck = max(0.0, trial.means[index] - binned.retention)
-        worths.append((min(trial.means[index], survives + luck), index, rule))
-    _, index, rule = max(worths, key=lambda entry: entry[0])
-    return _fit_of(task, rule, trial.held_out(index), execution)
+        # Within their sampling error, the held-out rows may simply be easier to bin.
+        ease = min(max(0.0, held_out.retention - binned.retention), 2 * held_out.standard_error)
+        worths.append((min(held_out.retention, survives + ease), rule, held_out))
+    _, rule, held_out = max(worths, key=lambda entry: entry[0])
+    return _fit_of(task, rule, held_out, execution)
 
 
 def cross_validate_plain(task: Task) -> HeldOutRetention | None:

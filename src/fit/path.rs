@@ -30,19 +30,25 @@ pub struct Candidate {
     pub rule: Rule,
 }
 
-/// Binned information near its sampling noise cannot be relied on, so every blend but plain D must
-/// keep the nuisances above a floor. The floor is lowered until the bins `known` clear it well.
-pub fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
-    let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
+/// Binned information near its sampling noise cannot be relied on, so this criterion keeps the
+/// nuisances above a floor, of at most `highest`, that the bins `known` clear well.
+pub fn floored(problem: &Problem, criterion: &Criterion, known: &Sums, highest: f64) -> Criterion {
     let table = &problem.table;
-    let noise = problem.n_bins as f64
-        * (0..table.len())
-            .map(|row| table.weight(row).powi(2))
-            .sum::<f64>();
-    let floors = std::iter::successors(Some(FLOOR * noise), |floor| Some(floor * 0.8));
-    let is_met = |floor: &f64| criterion.with_floor(1.5 * floor).factor(known).is_regular();
-    let floor = floors.take(if blend < 1.0 { 50 } else { 0 }).find(is_met);
-    criterion.with_floor(floor.unwrap_or(0.0))
+    let squares: f64 = (0..table.len()).map(|row| table.weight(row).powi(2)).sum();
+    let wanted = highest.min(FLOOR * problem.n_bins as f64 * squares);
+    let floors = std::iter::successors(Some(wanted), |floor| Some(floor * 0.8));
+    let is_cleared = |floor: &f64| criterion.with_floor(1.5 * floor).factor(known).is_regular();
+    criterion.with_floor(floors.take(50).find(is_cleared).unwrap_or(0.0))
+}
+
+fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
+    let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
+    floored(
+        problem,
+        &criterion,
+        known,
+        if criterion.is_plain() { 0.0 } else { 1.0 },
+    )
 }
 
 fn improve(

@@ -10,7 +10,7 @@ use crate::ceiling::Intervals;
 use crate::criterion::Trace;
 use crate::fit::kmeans::KMeans;
 use crate::fit::path::{self, Candidate};
-use crate::fit::soft::{Annealing, SoftBins, first_centres};
+use crate::fit::soft::{Annealing, SoftFit};
 use crate::linalg::Vector;
 use crate::rule::Rule;
 use crate::solver::search::Search;
@@ -112,22 +112,12 @@ fn fit_soft<'py>(
         temperature_end_ratio,
         record_every,
     };
-    let steps = task.run(|problem, control| {
-        problem.require_enough_bins()?;
-        let (table, criterion) = (&problem.table, &problem.criterion);
-        let centres = first_centres(problem, view.as_ref(), seeding.into(), &annealing, control)?;
-        let view = &table.viewed(view.as_ref());
-        let bins = SoftBins {
-            table,
-            view,
-            criterion,
-        };
-        crate::parallel::try_map(annealing.fit(bins, centres, control)?, |snapshot| {
-            control.check()?;
-            let sums = bins.hardened(&snapshot.centres);
-            Ok((snapshot, sums))
-        })
-    })?;
+    let fit = SoftFit {
+        view: view.as_ref(),
+        seeding: seeding.into(),
+        annealing,
+    };
+    let steps = task.run(|problem, control| fit.run(problem, control))?;
     let mut history = History::default();
     for (snapshot, sums) in &steps {
         history.record(py, &snapshot.centres, sums, snapshot.value);
