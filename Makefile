@@ -48,6 +48,19 @@ $(PEER_VENV)/.ready: pyproject.toml
 parity: build $(PEER_VENV)/.ready
 	PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 $(PEER_VENV)/bin/python -m pytest -q parity
 
+.PHONY: bench bench-peers
+
+BASE ?= HEAD
+bench:
+	$(PYTHON) benches/compare.py $(BASE) $(ONLY)
+
+# The second command also rewrites the manual's table. OPENBLAS_* settings would slow the peers.
+AS_PEER := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1
+bench-peers: build $(PEER_VENV)/.ready $(TORCH_VENV)/.ready
+	$(TORCH_VENV)/bin/python -m pip install --quiet dcor
+	$(AS_PEER) $(TORCH_VENV)/bin/python -m benches.peers decorrelation
+	$(AS_PEER) $(PEER_VENV)/bin/python -m benches.peers partition kernels clustering certify analysis scaling
+
 docs: $(VENV)/.ready
 	$(BIN)/mkdocs build --strict
 

@@ -49,6 +49,7 @@ nav:
   - Guides:
       - input.md
       - scores.md
+      - priors-and-signs.md
       - retention-errors.md
       - saved-rules.md
       - likelihood.md
@@ -59,6 +60,9 @@ nav:
       - sklearn.md
       - progress.md
   - Method:
+      - method.md
+      - ceiling.md
+      - held-out.md
       - proofs.md
   - API reference:
       - api/scorebin.md
