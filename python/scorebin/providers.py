@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from scorebin._arrays import column_names
 from scorebin._input import Table, as_callable, column_positions
+from scorebin._lazy import refuse_lazy
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig, as_execution
@@ -60,6 +61,7 @@ class BaseProvider(Value):
             Finite scores of shape [N, P].
         """
         as_execution(execution)
+        refuse_lazy(observations, "observations")
         return _provided(self._raw_scores(observations), self.schema, observations).values
 
 

@@ -13,7 +13,7 @@ from scorebin import analysis as sa
 from scorebin.dask import LazySample
 from tests.analysis.models import model_of
 
-from .tables import EVENTS, SCORES, WEIGHTS, array, frame
+from .tables import EVENTS, LABELS, NAMES, SCORES, WEIGHTS, array, frame
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +55,13 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, tmp_path):
 
 def number(path):
     return int(path.name)
+
+
+def test_persisted_rows_pair_with_rows_in_memory(client):
+    with client.as_current(), dask.config.set(scheduler=client):
+        report = sq.information_report(frame()[NAMES].persist(), array(LABELS).persist(), WEIGHTS)
+    expected = sq.information_report(SCORES, LABELS, WEIGHTS)
+    assert report.retention == pytest.approx(expected.retention, rel=1e-10)
 
 
 def test_an_analysis_runs_on_the_cluster(client):

@@ -134,6 +134,7 @@ def test_labels_are_lazy_and_matched_by_name():
         lambda rows: sq.fit_quantizer(SCORES, n_bins=5, validation=rows),
         lambda rows: sq.information_report(SCORES, RULE.predict_scores(rows)),
         lambda rows: distance_correlation(rows, rows),
+        lambda rows: sq.ScoreFunction(np.asarray).score(rows),
         lambda rows: FisherBinner().fit(rows),
         lambda rows: sq.fisher_information([rows, rows]),
     ],

@@ -13,11 +13,11 @@ from scorebin._lazy import is_lazy
 from scorebin._task import Task
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, QuantizerConfig
-from scorebin.criteria import Criterion
+from scorebin.criteria import Criterion, resolve_criterion
 from scorebin.dask._blocks import names_of
 from scorebin.dask._refine import refined
 from scorebin.dask._reports import digest, labels_of
-from scorebin.dask._sample import Part, Passes, with_rows
+from scorebin.dask._sample import LazySample, Part, Passes, with_rows
 from scorebin.dask._summaries import Digest, Totals, stacked
 from scorebin.errors import ContractError
 from scorebin.fitting import fit_quantizer
@@ -27,6 +27,7 @@ from scorebin.results.fit import (
     QuantizerResult,
     retention_under,
 )
+from scorebin.schema import ScoreSchema
 from scorebin.sources import ScoreSample, as_sample
 from scorebin.uncertainty import error_from_influence, influence_sums
 
@@ -48,6 +49,10 @@ def fit(
     rank_rtol = None if config is None else config.rank_rtol
     seed = getattr(config, "seed", 0)
     train = Passes(source, provider=provider)
+    if provider is None and (names := names_of(train.rows)):
+        # A misspelt name should not cost a pass.
+        own = source.schema if isinstance(source, LazySample) else None
+        resolve_criterion(criterion, len(names), own or ScoreSchema(names))
     whole = digest(train)
     task = whole.task(criterion, n_bins, rank_rtol, execution)
     criterion, schema, variables = task.resolved.criterion, task.sample.schema, names_of(train.rows)

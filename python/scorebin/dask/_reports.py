@@ -13,7 +13,7 @@ from scorebin._types import Labels
 from scorebin.config import ExecutionConfig
 from scorebin.criteria import Criterion
 from scorebin.dask._blocks import names_of
-from scorebin.dask._sample import Part, Passes
+from scorebin.dask._sample import LazySample, Part, Passes
 from scorebin.dask._summaries import Digest, Totals
 from scorebin.quantizer import Quantizer
 from scorebin.schema import ScoreSchema
@@ -62,7 +62,8 @@ def predict(rule: Quantizer, scores: Any) -> Any:
     width = len(names_of(rows) or ()) or (len(rows) if isinstance(rows, dict) else 1)
     if getattr(rows, "ndim", 1) == 2:
         width = rows.shape[1]
-    if getattr(scores, "schema", None) is None and not np.isnan(width):
+    # A sample with a schema may hold more columns than the rule picks from it.
+    if not (isinstance(scores, LazySample) and scores.schema) and not np.isnan(width):
         rule.transform._checked(np.empty((0, width)))
     return passes.labels(rule)
 
