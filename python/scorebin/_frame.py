@@ -100,6 +100,10 @@ class Frame(NamedTuple):
         cancellation = np.abs(self.loadings) @ np.abs(self.matrix)
         return 64 * _EPSILON * float(cancellation.max()) * (1 + abs(self.objective_offset))
 
+    def rounded_up(self, log_retention: float) -> float:
+        """Return a ceiling raised by its rounding error, which grows as less is kept."""
+        return log_retention + self.rounding / math.exp(max(log_retention / self.n_counted, -20))
+
     def information(self, root: Floats) -> Floats:
         """Return ``root.T @ root`` in the sample's own units of weight."""
         with np.errstate(over="ignore", invalid="ignore"):

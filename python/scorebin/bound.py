@@ -55,7 +55,7 @@ def efficient_score_bound(
     task = Task.of(as_sample(scores, weights), criterion, n_bins, rank_rtol, execution)
     refuse_more_rows(task, config)
     frame, ceiling = task.frame, _core.ceiling(task, tighten)
-    value = ceiling["value"] + frame.rounding
+    value = frame.rounded_up(ceiling["value"])
     tilted = frame.matrix @ np.transpose(ceiling["directions"]) @ frame.interest_loadings
     return EfficientScoreBound(
         upper_bound=value + frame.objective_offset,

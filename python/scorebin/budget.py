@@ -69,7 +69,7 @@ def scan_bin_budget(
 def _measure(
     task: Task, validation: Any, execution: ExecutionConfig | None
 ) -> tuple[float, float, float, float]:
-    log_ceiling = _core.ceiling(task, tighten=True)["value"] + task.frame.rounding
+    log_ceiling = task.frame.rounded_up(_core.ceiling(task, tighten=True)["value"])
     ceiling = math.exp(log_ceiling / task.frame.n_counted)
     try:
         fit = fit_quantizer(

@@ -155,7 +155,8 @@ def _fit_with_positive_bins(
             fit = solve(task, config, execution)
         labels = fit.rule._predict(task.rows)
         binned = task.binned(labels)
-        if not len(binned.unphysical_bins):
+        is_filled = binned.counts.all() and not len(binned.unphysical_bins)
+        if is_filled or not task.frame.has_negative_weights:
             break
     return fit, labels, binned.checked()
 

@@ -109,7 +109,7 @@ class PartitionResult(Value):
         task, ceiling = self._task, self._ceiling
         if ceiling is None:
             ceiling = _core.ceiling(task, tighten=True)["value"]
-        return max(ceiling - self._binned.log_retention, 0.0) + task.frame.rounding
+        return max(task.frame.rounded_up(ceiling) - self._binned.log_retention, 0.0)
 
     @property
     def n_bins(self) -> int:
