@@ -23,6 +23,8 @@ from scorebin.sources import borrow_sample
 from scorebin.uncertainty import standard_error
 
 _SEED = 0
+# A half fits a bold rule less well than all rows will, so only this many errors count against one.
+_REFUTING_ERRORS = 4
 # Retentions that agree to this many digits are a tie, which the more cautious rule wins.
 _TIE_DIGITS = 5
 _LARGEST_HALF = 50_000
@@ -96,21 +98,26 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
         # Half of the rows cannot fill the bins. Plain D is the candidate that overfits least.
         return _fit_of(task, _candidates(task)[0], None, execution)
 
-    # Held-out rows can be kind to a fragile rule by luck, and a refit can land on one. So a rule is
-    # worth the lesser of its held-out retention and what its own rows say will survive.
-    worths: list[tuple[float, _Candidate, HeldOutRetention]] = []
-    for index in np.argsort(-trial.means.round(_TIE_DIGITS), kind="stable").tolist():
-        if any(worth >= trial.means[index] - 10**-_TIE_DIGITS for worth, _, _ in worths):
+    finals = trial.folds[0][0]
+    if check is None:
+        # On a large table the whole path is too slow to repeat, and a half's rule a close start.
+        finals = _candidates(task) if len(task.rows.scores) <= _LARGEST_HALF else []
+
+    # Held-out figures are noisy, and a refit can land on a fragile rule. So a rule is worth what
+    # its own rows say will survive, but no more than its held-out retention allows.
+    order = np.argsort(-trial.means.round(_TIE_DIGITS), kind="stable").tolist()
+    allowed = trial.means + _REFUTING_ERRORS * trial.held_out(order[0]).standard_error
+    worths: list[tuple[float, int, _Candidate]] = []
+    for index in order:
+        if any(worth >= round(allowed[index], _TIE_DIGITS) for worth, _, _ in worths):
             break
-        rule = trial.best_of(index) if check is not None else trial.best_of(index).refitted(task)
-        labels, held_out = rule.labels(task), trial.held_out(index)
+        rule = finals[index] if finals else trial.best_of(index).refitted(task)
+        labels = rule.labels(task)
         binned = task.binned(labels)
         survives = 0 if len(binned.unphysical_bins) else expected_retention(task, binned, labels)
-        # Within their sampling error, the held-out rows may simply be easier to bin.
-        ease = min(max(0.0, held_out.retention - binned.retention), 2 * held_out.standard_error)
-        worths.append((min(held_out.retention, survives + ease), rule, held_out))
-    _, rule, held_out = max(worths, key=lambda entry: entry[0])
-    return _fit_of(task, rule, held_out, execution)
+        worths.append((round(min(allowed[index], survives), _TIE_DIGITS), index, rule))
+    _, index, rule = max(worths, key=lambda entry: entry[0])
+    return _fit_of(task, rule, trial.held_out(index), execution)
 
 
 def cross_validate_plain(task: Task) -> HeldOutRetention | None:
