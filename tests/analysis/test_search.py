@@ -161,8 +161,8 @@ def test_auto_takes_the_fewest_bins_that_are_enough(model):
     chosen = sa.optimize_binning(model, "bdt", "auto", limits=sa.BinLimits(min_background=3_000))
     assert scan.n_bins[-1] == 16
     assert 1 < chosen.n_bins < 16
-    assert chosen.sigma == scan.smallest().sigma <= 1.11 * scan.sigma.min()
-    assert scan.sigma[scan.n_bins.index(chosen.n_bins) - 1] > 1.01 * scan.sigma.min()
+    assert chosen.sigma == scan.smallest().sigma <= 1.02 * np.exp(0.1) * scan.sigma.min()
+    assert scan.sigma[scan.n_bins.index(chosen.n_bins) - 1] > 1.02 * scan.sigma.min()
 
 
 def test_transfo_d_matches_a_loop_over_events(events):

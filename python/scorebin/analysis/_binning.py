@@ -19,6 +19,7 @@ from scorebin.analysis._limits import BinLimits
 from scorebin.analysis._rows import Index, Rows, is_table
 from scorebin.analysis._rules import EdgeRule, Rules, columns_of, label_rows, rule_from_dict
 from scorebin.analysis._source import Source
+from scorebin.analysis._sums import N_GROUPS
 from scorebin.errors import ContractError
 from scorebin.storage import json_format
 from scorebin.storage.document import check_version
@@ -264,5 +265,5 @@ def _from_document(saved: Mapping[str, Any]) -> Binning:
             CandidateScore(one["method"], _number(one["sigma"]), float(one["training_sigma"]))
             for one in saved["candidates"]
         ),
-        _replicates=np.array([float(sigma) for sigma in saved["replicates"]]),
+        _replicates=np.array([float(sigma) for sigma in saved["replicates"]]).reshape(N_GROUPS),
     )

@@ -49,16 +49,14 @@ class BinScan(Value):
     training_sigma: Floats
     binnings: tuple[Binning, ...] = field(repr=False)
 
-    def smallest(self, tolerance: float = 0.01) -> Binning:
-        """Return the fewest bins whose sigma is within ``tolerance`` or the error of the best."""
+    def smallest(self, tolerance: float = 0.02) -> Binning:
+        """Return the fewest bins within ``tolerance``, plus the paired error, of the best sigma."""
         best = self.binnings[int(np.argmin(self.sigma))]
         enough = best.sigma * (1 + as_number(tolerance, "tolerance", 0))
-        return next(
-            binning
-            for binning in self.binnings
-            if binning.sigma <= enough
-            or is_level(binning.sigma, binning._replicates, best.sigma, best._replicates)
+        level = (
+            b for b in self.binnings if is_level(b.sigma, b._replicates, enough, best._replicates)
         )
+        return next(level, best)
 
 
 @shows_progress
@@ -86,7 +84,7 @@ def optimize_binning(
         The observable, a list of them, or a dict of either for each channel.
     n_bins
         The number of bins, shared among the channels that are not fixed. ``"auto"`` takes the
-        fewest that come within 1% of the best held-out sigma; see `scan_bins`.
+        fewest that come within 2% of the best held-out sigma; see `scan_bins`.
     limits
         What every optimised bin must satisfy.
     fixed

@@ -166,7 +166,9 @@ class Search:
         pooled = deepcopy(trial.sums)
         for held in counted(self._task.folds):
             fold = self._candidates[name](~held, replace(budget, strict=False)).sums
-            aligned = self._aligned(fold, ~held, trial.sums)
+            # Balanced edges hardly move between folds, so their order already pairs them up.
+            is_paired = name == "balanced edges" and np.array_equal(fold.channels, pooled.channels)
+            aligned = fold if is_paired else self._aligned(fold, ~held, trial.sums)
             pooled.yields[held] = aligned.yields[held]
             pooled.variances[held] = aligned.variances[held]
             pooled.slopes[held] = aligned.slopes[held]
