@@ -46,6 +46,8 @@ nav:
       - scorequant.md
   - Tutorials:
       - From scores to an interval: first-fit.md
+      - From events to a workspace: tutorial.md
+      - Plain D against profiled: profiled-study.md
   - Guides:
       - input.md
       - scores.md
@@ -53,6 +55,8 @@ nav:
       - retention-errors.md
       - saved-rules.md
       - likelihood.md
+      - analysis.md
+      - analysis-export.md
       - decorrelation.md
       - audit.md
       - plots.md
@@ -64,6 +68,7 @@ nav:
       - ceiling.md
       - held-out.md
       - proofs.md
+      - analysis-method.md
   - API reference:
       - api/scorebin.md
       - api/results.md

@@ -156,6 +156,20 @@ def test_rebinning_histograms_equals_binning_their_events(events, model):
     assert minuit_sigma(found.to_pyhf()) == pytest.approx(same.sigma, rel=0.02)
 
 
+def test_histograms_of_a_root_file_rebin_by_channel(regions, tmp_path):
+    fine = sa.equal_width(regions, "bdt", 20)
+    with uproot.open(fine.to_root(tmp_path / "fine.root", regions)) as file:
+        read = {c: {p: file[c][p] for p in regions.processes} for c in regions.channels}
+        up = {channel: {"top": file[channel]["top_scaleUp"]} for channel in regions.channels}
+    systematics = [*NORMS, sa.SampleVariation("scale", up)]
+    found = sa.rebin(read, 6, signal="signal", systematics=systematics, fixed={"control": None})
+    assert found.n_bins == 7
+    expected = found.evaluate().yields
+    edges = {name: found.edges[name] for name in ("high", "low")}
+    refilled = sa.from_edges(regions, "bdt", edges, fixed=["control"]).evaluate(regions)
+    np.testing.assert_allclose(refilled.yields, expected)
+
+
 def test_overflow_is_kept_and_unknown_variances_are_refused():
     signal = hist.new.Regular(2, 0, 1, underflow=False).Double().fill([0.7, 5.0])
     background = np.histogram([0.1] * 30 + [0.9] * 20, 2, (0, 1))

@@ -139,6 +139,13 @@ def spoiled(events, column, value):
         (lambda e: model_of(e, NORMS * 2), "two parameters are named 'top_norm'"),
         (lambda e: model_of(e, [sa.WeightVariation("v", "nope")]), "no column 'nope'"),
         (lambda e: model_of(e, [sa.SampleVariation("v", e, rows(e, slice(2)))]), "no events of"),
+        (
+            lambda e: model_of(
+                e, [sa.SampleVariation("v", rows(e, e["x2"] < 1))], channel="region"
+            ),
+            "no events in the channel 'high'",
+        ),
+        (lambda e: sa.Normalization("k", "top", 10), "sigma of 'k'"),
         (lambda e: sa.Normalization("k", "top", -0.1), "sigma of 'k'"),
         (lambda e: sa.WeightVariation("v"), "up=, down="),
     ],

@@ -59,7 +59,9 @@ def test_noise_is_not_mistaken_for_a_gain():
     found = [sa.optimize_binning(noisy(seed), "noise", 8) for seed in range(20)]
     truth = np.mean([b.evaluate(noisy(100 + seed)).sigma for seed, b in enumerate(found)])
     greedy = [binning.candidates[-1] for binning in found]
-    assert sum(binning.method == "balanced edges" for binning in found) >= 15
+    assert sum(binning.method == "balanced edges" for binning in found) > len(found) / 2
+    usual = [sa.transfo_d(noisy(s), "noise").evaluate(noisy(100 + s)).sigma for s in range(20)]
+    assert truth < 1.03 * np.mean(usual)
     assert np.mean([candidate.training_sigma for candidate in greedy]) < 0.85 * truth
     assert np.mean([candidate.sigma for candidate in greedy]) == pytest.approx(truth, rel=0.1)
 

@@ -1,7 +1,7 @@
 """Simulated events with their processes, channels and systematic uncertainties."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -106,26 +106,34 @@ class Model(Source):
 
     def _varied_samples(self, variation: SampleVariation) -> _VariedSamples:
         sides: list[Sample | None] = []
-        held = {}
+        held: dict[str, Collection[tuple[str, str]]] = {}
         for side, events in (("up", variation.up), ("down", variation.down)):
             title = f"the {side} sample of {variation.name!r}"
             sample = None if events is None else Sample.of(events, self._nominal.layout, title)
             sides.append(sample)
             if sample is not None:
-                census = sample.census()
-                if not census:
+                held[title] = sample.census()
+                if not held[title]:
                     raise ContractError(f"{title} is empty")
-                held[title] = {process for _, process in census}
-                check_known(sorted(held[title]), self.processes, title, "process")
-                check_known(sorted({name for name, _ in census}), self.channels, title, "channel")
-        affected = set(variation.processes or set().union(*held.values()))
-        for title, processes in held.items():
-            if missing := affected - processes:
+        affected = variation.processes or {name for found in held.values() for _, name in found}
+        is_affected = self._mask(affected)
+        # Missing events would read as a variation that takes a whole yield away.
+        filled = np.compress(self._counts[:, is_affected].any(axis=1), self.channels).tolist()
+        for title, found in held.items():
+            channels, processes = (sorted(set(names)) for names in zip(*found, strict=True))
+            check_known(processes, self.processes, title, "process")
+            check_known(channels, self.channels, title, "channel")
+            if missing := set(affected).difference(processes):
                 raise ContractError(
                     f"{title} has no events of {min(missing)!r}: add them, or name the processes "
                     "that vary in processes="
                 )
-        return _VariedSamples((sides[0], sides[1]), self._mask(affected))
+            if missing := set(filled).difference(channels):
+                raise ContractError(
+                    f"{title} has no events in the channel {min(missing)!r}: add them, or the "
+                    "nominal ones if nothing varies there"
+                )
+        return _VariedSamples((sides[0], sides[1]), is_affected)
 
     def _varied_weights(self) -> list[VariedWeight]:
         return [

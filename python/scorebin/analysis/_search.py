@@ -175,9 +175,9 @@ class Search:
         return pooled
 
     def _aligned(self, fold: Sums, training: Mask, final: Sums) -> Sums:
-        """Renumber a fold's bins as the final rule's bins that are most like them."""
-        target = final.total()
-        covariance = covariance_of(target.data_information() + self._elsewhere(ALL_GROUPS))
+        """Renumber a fold's bins as the final rule's bins that are most like them in training."""
+        target = final.total(training)
+        covariance = covariance_of(target.data_information() + self._elsewhere(training))
         # Distance in all scores, with that along the signal's efficient score counted twice.
         metric = covariance + np.outer(covariance[0], covariance[0]) / covariance[0, 0]
         steps = fold.total(training).means[:, None] - target.means

@@ -36,7 +36,7 @@ class Normalization(Value):
     processes
         One process or several, which then move together.
     sigma
-        The relative uncertainty, such as 0.1 for 10%. None lets the yield float.
+        The relative uncertainty, such as 0.1 for 10%, and at most 5. None lets the yield float.
     channels
         The channels in which it acts; all by default.
     """
@@ -49,7 +49,7 @@ class Normalization(Value):
     def __post_init__(self) -> None:
         self._set(name=_as_name(self.name), processes=as_names(self.processes, "processes"))
         if self.sigma is not None:
-            self._set(sigma=as_number(self.sigma, f"the sigma of {self.name!r}", 1e-12, 100))
+            self._set(sigma=as_number(self.sigma, f"the sigma of {self.name!r}", 1e-12, 5))
         if self.channels is not None:
             self._set(channels=as_names(self.channels, "channels"))
 
