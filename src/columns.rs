@@ -11,6 +11,13 @@ pub enum Column<'a> {
 /// Fills the row-major `table` from `columns`, each of which must be as long as the table.
 pub fn interleave(columns: &[Column], table: &mut [f64]) {
     fn scatter<T: Copy + Into<f64>>(values: &[T], rows: &mut [f64], column: usize, width: usize) {
+        if width == 1 {
+            // Without a stride the copy vectorises.
+            return rows
+                .iter_mut()
+                .zip(values)
+                .for_each(|(slot, &value)| *slot = value.into());
+        }
         for (row, &value) in rows.chunks_exact_mut(width).zip(values) {
             row[column] = value.into();
         }

@@ -104,6 +104,8 @@ def packed(array: NDArray[Any]) -> Floats:
     """Return the array as C-contiguous, aligned, native float64; itself if it already is."""
     if array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned:
         return array
+    if array.dtype == np.float32 and array.flags.c_contiguous and array.size:
+        return interleaved([array.reshape(-1)]).reshape(array.shape)
     if array.ndim == 2 and array.flags.f_contiguous and 1 < array.shape[1] < len(array):
         return interleaved(list(array.T))
     with np.errstate(over="ignore"):  # A long double out of range is refused as infinite.

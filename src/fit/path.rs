@@ -20,7 +20,8 @@ use crate::tilt::TiltSearch;
 /// The least nuisance information that bins may keep, in units of its sampling noise.
 const FLOOR: f64 = 15.0;
 /// A rule does not need the last few moves that stability does.
-const MAX_SCANS: usize = 6;
+const CANDIDATE_SCANS: usize = 6;
+const FINAL_SCANS: usize = 30;
 /// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
 const BLENDS: [f64; 8] = [1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4];
 
@@ -51,30 +52,36 @@ fn blended(problem: &Problem, blend: f64, known: &Sums) -> Criterion {
     )
 }
 
-fn improve(
-    problem: &Problem,
-    criterion: &Criterion,
-    start: Partition,
-    control: &Control,
-) -> Result<Outcome> {
-    let exchange = Exchange {
-        max_scans: MAX_SCANS,
-        ..Exchange::default()
-    };
-    exchange.run(&problem.table, criterion, start, control)
-}
-
-/// One rule for each blend: the better of continuing from the blend before and starting afresh.
-pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec<Candidate>> {
+fn fresh_start(problem: &Problem, blend: f64, seed: u64, control: &Control) -> Result<Partition> {
     let search = Search {
         seed,
         n_starts: 4,
         ..Search::default()
     };
+    Ok(k_means_in_blend(problem, blend, search, control)?.swap_remove(0))
+}
+
+/// The best that the exchange makes of some starts.
+fn improve(
+    problem: &Problem,
+    criterion: &Criterion,
+    starts: impl IntoIterator<Item = Partition>,
+    max_scans: usize,
+    control: &Control,
+) -> Result<Outcome> {
+    let exchange = Exchange {
+        max_scans,
+        ..Exchange::default()
+    };
+    let improve = |start| exchange.run(&problem.table, criterion, start, control);
+    parallel::try_map(starts, improve).map(Outcome::best_of)
+}
+
+/// One rule for each blend: the better of continuing from the blend before and starting afresh.
+pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec<Candidate>> {
     problem.require_enough_bins()?;
     let follow_path = || {
-        let seed = |blend| Ok(k_means_in_blend(problem, blend, search, control)?.swap_remove(0));
-        let seeds = parallel::try_map(BLENDS, seed)?;
+        let seeds = parallel::try_map(BLENDS, |blend| fresh_start(problem, blend, seed, control))?;
         let plain = seeds[0].sums.clone();
         let mut candidates = Vec::new();
         let mut previous = None;
@@ -82,10 +89,8 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
         for (blend, fresh) in BLENDS.into_iter().zip(seeds) {
             let criterion = blended(problem, blend, &plain);
             let starts = previous.into_iter().chain([fresh]);
-            let outcomes =
-                parallel::try_map(starts, |start| improve(problem, &criterion, start, control))?;
+            let best = improve(problem, &criterion, starts, CANDIDATE_SCANS, control)?;
             control.advance();
-            let best = Outcome::best_of(outcomes);
             candidates.push(Candidate {
                 blend,
                 rule: ordered(problem, best.rule(&criterion)),
@@ -107,18 +112,17 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
     Ok(path)
 }
 
-/// Fits a candidate again on other rows, starting from its rule.
+/// Fits a candidate again on other rows, from its rule and afresh.
 pub fn refit(problem: &Problem, candidate: &Candidate, control: &Control) -> Result<Rule> {
     problem.require_enough_bins()?;
     if candidate.blend == 0.0 {
         return threshold_rule(problem, control);
     }
-    let start = Partition::by_rule(&problem.table, &candidate.rule);
-    let criterion = blended(problem, candidate.blend, &start.sums);
-    Ok(ordered(
-        problem,
-        improve(problem, &criterion, start, control)?.rule(&criterion),
-    ))
+    let warm = Partition::by_rule(&problem.table, &candidate.rule);
+    let criterion = blended(problem, candidate.blend, &warm.sums);
+    let fresh = fresh_start(problem, candidate.blend, 0, control)?;
+    let best = improve(problem, &criterion, [warm, fresh], FINAL_SCANS, control)?;
+    Ok(ordered(problem, best.rule(&criterion)))
 }
 
 fn ordered(problem: &Problem, rule: Rule) -> Rule {

@@ -29,8 +29,9 @@ impl Witness {
             stage.control.check()?;
             let labels = candidate.rule.assign(&self.0);
             let is_beaten_by = |(better, its_labels): &(Candidate, Vec<Label>)| {
-                let apart = disagreement(&labels, its_labels, stage.n_bins);
-                apart <= SLIVER || better.value - candidate.value > WINDOW * spread * apart.sqrt()
+                // The fewer rows two candidates disagree on, the surer their difference is.
+                let sure_within = ((better.value - candidate.value) / (WINDOW * spread)).powi(2);
+                agree_within(&labels, its_labels, stage.n_bins, SLIVER.max(sure_within))
             };
             if kept.len() < MOST_CONTENDERS && !kept.iter().any(is_beaten_by) {
                 kept.push((candidate, labels));
@@ -40,18 +41,21 @@ impl Witness {
     }
 }
 
-/// The share of rows on which two labellings disagree, however they number their bins.
-fn disagreement(a: &[Label], b: &[Label], n_bins: usize) -> f64 {
+/// Whether two labellings disagree on at most `share` of the rows, however they number their bins.
+fn agree_within(a: &[Label], b: &[Label], n_bins: usize, share: f64) -> bool {
     // A majority vote finds, for each of a's bins, the bin of b that takes most of it.
     let mut votes = vec![(0, 0_i32); n_bins];
-    for (&bin, &other) in a.iter().zip(b) {
+    for (&bin, &other) in a.iter().zip(b).step_by(3) {
         let (partner, lead) = &mut votes[usize::from(bin)];
         *partner = std::hint::select_unpredictable(*lead == 0, other, *partner);
         *lead += 2 * i32::from(*partner == other) - 1;
     }
-    let strays = a
-        .iter()
-        .zip(b)
-        .filter(|&(&bin, &other)| votes[usize::from(bin)].0 != other);
-    strays.count() as f64 / a.len() as f64
+    let mut strays = 0;
+    a.chunks(32).zip(b.chunks(32)).all(|(bins, others)| {
+        let pairs = bins.iter().zip(others);
+        strays += pairs
+            .filter(|&(&bin, &other)| votes[usize::from(bin)].0 != other)
+            .count();
+        strays as f64 <= share * a.len() as f64
+    })
 }
