@@ -115,7 +115,7 @@ def packed(array: NDArray[Any]) -> Floats:
 def interleaved(columns: Sequence[NDArray[Any]]) -> Floats:
     """Return vectors of one length as the columns of a packed table."""
     readable = [
-        np.require(column, requirements="CA") if column.dtype == np.float32 else packed(column)
+        np.require(column, requirements=["C", "A"]) if column.dtype == np.float32 else packed(column)
         for column in columns
     ]
     return _core.interleave(readable, len(columns[0]))

@@ -110,15 +110,17 @@ fn differences(a: &[Label; TILE], b: &[Label; TILE]) -> u64 {
 }
 
 /// As [`accelerate`], but on a large table most steps look only at the rows near a boundary.
+///
+/// Returns whether further steps are known to be pointless.
 pub fn converge(
     table: &Table,
     partition: &mut Partition,
     objective: &dyn Objective,
     limits: Limits,
     control: &Control,
-) -> Result<f64> {
+) -> Result<bool> {
     if table.len() < BAND_FROM_ROWS_PER_BIN * partition.sums.n_bins() || limits.max_steps < 6 {
-        return accelerate(table, partition, objective, limits, control);
+        return accelerate(table, partition, objective, limits, control).map(|_| false);
     }
     let mut margins = Buffer::zeros(table.len());
     let (mut value, mut metric) = objective.value_and_metric(&partition.sums);
@@ -140,10 +142,10 @@ pub fn converge(
         let before = value;
         (value, metric) = objective.value_and_metric(&partition.sums);
         if value - before <= limits.min_gain * STEPS_PER_BAND as f64 {
-            break;
+            return Ok(true);
         }
     }
-    Ok(value)
+    Ok(false)
 }
 
 /// Steps with Nesterov's momentum, which crosses flat landscapes many times faster than plain

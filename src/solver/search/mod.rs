@@ -22,7 +22,7 @@ const GROWTH: f64 = 6.0;
 const FINALISTS: usize = 4;
 /// Batch steps in a heat, and in the first look at the whole table.
 const HEAT: usize = 20;
-const GLANCE: usize = 3;
+const GLANCE: usize = 2;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Search {
@@ -79,7 +79,7 @@ impl Search {
         for &larger in &tables[1..] {
             // On a flat landscape only a table's own rows tell its optima apart, so many get a few
             // steps on it. The optima differ less as the table grows, and fewer are needed.
-            let crowd = (6e6 / larger.len() as f64).sqrt().min(4.0);
+            let crowd = (6e6 / larger.len() as f64).sqrt().min(3.5);
             let places = (self.n_starts as f64 * crowd).ceil() as usize;
             if larger.len() < table.len() {
                 field = advance(field, places, stage(larger), HEAT)?;

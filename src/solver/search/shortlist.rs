@@ -7,7 +7,7 @@ use crate::table::{Label, Table};
 /// Candidates that disagree on no more than this share of the rows are the same.
 const SLIVER: f64 = 0.02;
 /// A candidate this many sampling errors behind another is out.
-const WINDOW: f64 = 4.0;
+const WINDOW: f64 = 3.0;
 const MOST_CONTENDERS: usize = 256;
 
 /// A few rows on which candidates are told apart.

@@ -27,6 +27,8 @@ pub struct Candidate {
     pub value: f64,
     pub rule: Rule,
     moves: usize,
+    /// The length of the table on which it has converged, if any.
+    settled_on: Option<usize>,
 }
 
 impl Candidate {
@@ -60,7 +62,7 @@ impl Stage<'_> {
             max_steps: self.max_steps,
             min_gain: self.noise(start) * precision.0,
         };
-        converge(
+        let is_settled = converge(
             self.table,
             &mut partition,
             self.objective,
@@ -74,6 +76,7 @@ impl Stage<'_> {
                 value,
                 rule,
                 moves: partition.moves,
+                settled_on: is_settled.then_some(self.table.len()),
             },
             partition.sums,
         ))
@@ -81,6 +84,9 @@ impl Stage<'_> {
 
     /// Takes a candidate from any table up to `steps` further on this one.
     pub fn resume(&self, candidate: &Candidate, steps: usize) -> Result<Candidate> {
+        if candidate.settled_on == Some(self.table.len()) {
+            return Ok(candidate.clone());
+        }
         let stage = Stage {
             max_steps: steps.min(self.max_steps),
             ..*self
