@@ -79,7 +79,7 @@ impl Search {
         for &larger in &tables[1..] {
             // On a flat landscape only a table's own rows tell its optima apart, so many get a few
             // steps on it. The optima differ less as the table grows, and fewer are needed.
-            let crowd = (6e6 / larger.len() as f64).sqrt().min(3.5);
+            let crowd = (4e6 / larger.len() as f64).sqrt().min(4.0);
             let places = (self.n_starts as f64 * crowd).ceil() as usize;
             if larger.len() < table.len() {
                 field = advance(field, places, stage(larger), HEAT)?;
@@ -88,8 +88,14 @@ impl Search {
             }
         }
         if field.len() > FINALISTS {
-            let places = field.len().div_ceil(2).max(FINALISTS);
-            field = advance(field, places, stage(table), HEAT)?;
+            // Where the leaders settle at once, the first look has ranked the field well. Where
+            // they drift, it has not, and the rest get their heat too.
+            let rest = field.split_off(field.len().div_ceil(3).max(FINALISTS));
+            field = advance(field, usize::MAX, stage(table), HEAT)?;
+            if 2 * field.iter().filter(|leader| leader.has_settled()).count() < field.len() {
+                field.extend(advance(rest, usize::MAX, stage(table), HEAT)?);
+                field = witness.shortlist(field, &stage(table))?;
+            }
         }
         let places = field.len().div_ceil(2).max(FINALISTS);
         advance(field, places, stage(table), usize::MAX)

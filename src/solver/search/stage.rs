@@ -32,6 +32,10 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    pub fn has_settled(&self) -> bool {
+        self.settled_on.is_some()
+    }
+
     pub fn partition(&self, table: &Table) -> Partition {
         Partition {
             moves: self.moves,
