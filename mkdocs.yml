@@ -78,4 +78,5 @@ nav:
       - api/decorrelation.md
       - api/adapters.md
       - api/plotting.md
+  - performance.md
   - architecture.md

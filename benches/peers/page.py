@@ -63,7 +63,7 @@ def amount(value: float, unit: str) -> str:
 def table_line(row: Row) -> str:
     # A target below one is a limit on our cost, and reads better as a multiple.
     is_limit = row.target < 1
-    ratio = f"1 : {three_digits(1 / row.ratio)}" if is_limit else three_digits(row.ratio)
+    ratio = three_digits(1 / row.ratio) + " x" if is_limit else three_digits(row.ratio)
     cells = [
         row.call,
         row.case,
@@ -71,7 +71,7 @@ def table_line(row: Row) -> str:
         row.peer,
         amount(row.peer_seconds, row.unit),
         ratio if is_met(row) else f"**{ratio}, missed**",
-        f"1 : {three_digits(1 / row.target)}" if is_limit else three_digits(row.target),
+        f"at most {three_digits(1 / row.target)} x" if is_limit else three_digits(row.target),
         *("" if value is None else f"{value:.6f}" for value in (row.quality, row.peer_quality)),
     ]
     return f"| {' | '.join(cells)} |"
@@ -89,7 +89,7 @@ def draw(rows: list[Row], path: Path) -> None:
     ax.plot([row.target for row in rows], range(len(rows)), "k|", markersize=9, label="target")
     ax.set_yticks(range(len(rows)), [f"{row.call}: {row.case}" for row in rows], fontsize=7)
     ax.set(xscale="log", xlim=(1, None), ylim=(len(rows), -1), xlabel="times faster than the peer")
-    ax.legend(loc="lower right", fontsize=8)
+    ax.legend(loc="center right", fontsize=8)
     figure.savefig(path, dpi=110)
 
 

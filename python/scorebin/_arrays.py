@@ -115,7 +115,9 @@ def packed(array: NDArray[Any]) -> Floats:
 def interleaved(columns: Sequence[NDArray[Any]]) -> Floats:
     """Return vectors of one length as the columns of a packed table."""
     readable = [
-        np.require(column, requirements=["C", "A"]) if column.dtype == np.float32 else packed(column)
+        np.require(column, requirements=["C", "A"])
+        if column.dtype == np.float32
+        else packed(column)
         for column in columns
     ]
     return _core.interleave(readable, len(columns[0]))
@@ -137,7 +139,9 @@ def was_float32(table: Floats) -> bool:
 
 def snapshot(array: Floats) -> Floats:
     """Return a read-only copy, which later edits to the caller's array cannot reach."""
-    copy = array.copy()
+    is_large = array.size > 1 << 20 and array.dtype == np.float64
+    # The core copies on all threads.
+    copy = interleaved([array.reshape(-1)]).reshape(array.shape) if is_large else array.copy()
     copy.flags.writeable = False
     return copy
 

@@ -145,32 +145,41 @@ impl<'a, P: Point> Search<'a, P> {
             starts: vec![0],
             excess: 0.0,
         };
-        for block in &self.blocks {
-            let (points, width) = (&self.points[block.rows.clone()], self.width(&block.rows));
-            if block.closed.is_some() || width == 0.0 {
-                chain
-                    .stretches
-                    .push(block.closed.unwrap_or_else(|| Stretch::of(points)));
-            } else {
-                let (low, high) = (points[0].value(), points[points.len() - 1].value());
-                let excess = sum(points, |p| {
-                    p.weight() * (p.value() - low) * (high - p.value())
-                });
-                let ends = [
-                    (low, sum(points, |p| p.weight() * (high - p.value()))),
-                    (high, sum(points, |p| p.weight() * (p.value() - low))),
-                ];
-                chain.stretches.extend(ends.map(|(anchor, moment)| Stretch {
-                    weight: (moment / width).max(f64::MIN_POSITIVE),
-                    anchor,
-                    offset: 0.0,
-                    error: -0.5 * excess,
-                }));
-                chain.excess += excess;
-            }
+        let summarise = |blocks: &[Block]| {
+            blocks
+                .iter()
+                .map(|block| self.summarise(block))
+                .collect::<Vec<_>>()
+        };
+        let summaries = parallel::map(self.blocks.chunks(self.blocks.len().div_ceil(8)), summarise);
+        for (first, second) in summaries.into_iter().flatten() {
+            chain.stretches.push(first);
+            chain.stretches.extend(second);
+            chain.excess -= second.map_or(0.0, |end| 2.0 * end.error);
             chain.starts.push(chain.stretches.len());
         }
         chain
+    }
+
+    /// A block as one exact stretch, or spread onto its two ends.
+    fn summarise(&self, block: &Block) -> (Stretch, Option<Stretch>) {
+        let (points, width) = (&self.points[block.rows.clone()], self.width(&block.rows));
+        if block.closed.is_some() || width == 0.0 {
+            return (block.closed.unwrap_or_else(|| Stretch::of(points)), None);
+        }
+        let (low, high) = (points[0].value(), points[points.len() - 1].value());
+        let excess = sum(points, |p| {
+            p.weight() * (p.value() - low) * (high - p.value())
+        });
+        let end = |anchor, moment: f64| Stretch {
+            weight: (moment / width).max(f64::MIN_POSITIVE),
+            anchor,
+            offset: 0.0,
+            error: -0.5 * excess,
+        };
+        let towards_low = sum(points, |p| p.weight() * (high - p.value()));
+        let towards_high = sum(points, |p| p.weight() * (p.value() - low));
+        (end(low, towards_low), Some(end(high, towards_high)))
     }
 
     /// Solves the programme on the current blocks. Returns the optimal cuts if the blocks are all

@@ -1,6 +1,7 @@
 //! The working set: a dense copy of the rows nearest to a boundary between bins.
 
 use super::partition::Partition;
+use crate::parallel;
 use crate::table::Table;
 
 pub struct Band {
@@ -51,15 +52,14 @@ fn smallest(gaps: &[f32], share: f64) -> Vec<u32> {
         .select_nth_unstable_by(rank, f32::total_cmp)
         .1
         .max(0.0);
-    let mut rows = Vec::with_capacity((1.25 * share * gaps.len() as f64) as usize);
-    for (chunk, gaps) in gaps.chunks(256).enumerate() {
+    let parts = parallel::map(parallel::ranges(gaps.len(), 1 << 15), |range| {
         // Writing every row and advancing past the chosen ones avoids an unpredictable branch.
-        let (mut chosen, mut count) = ([0; 256], 0);
-        for (at, &gap) in gaps.iter().enumerate() {
-            chosen[count % 256] = (chunk * 256 + at) as u32;
+        let (mut chosen, mut count) = (vec![0; range.len()], 0);
+        for (row, &gap) in range.clone().zip(&gaps[range]) {
+            chosen[count] = row as u32;
             count += usize::from(gap <= limit);
         }
-        rows.extend_from_slice(&chosen[..count]);
-    }
-    rows
+        chosen[..count].to_vec()
+    });
+    parts.concat()
 }

@@ -1,6 +1,7 @@
 //! Labels of a table together with their sums.
 
 use crate::linalg::column;
+use crate::parallel;
 use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::{Label, Table};
@@ -87,9 +88,11 @@ impl Partition {
         for (name, &bin) in order.iter().enumerate() {
             names[bin] = name as Label;
         }
-        self.labels
-            .iter_mut()
-            .for_each(|label| *label = names[usize::from(*label)]);
+        parallel::map(self.labels.chunks_mut(1 << 16), |labels| {
+            for label in labels {
+                *label = names[usize::from(*label)];
+            }
+        });
         self.sums = self.sums.reordered(order);
     }
 }

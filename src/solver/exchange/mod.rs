@@ -26,6 +26,8 @@ const BAND_SHARE: f64 = 0.12;
 /// Batch steps, and then sweeps, on one working set.
 const MAX_STEPS: usize = 200;
 const MAX_SWEEPS: usize = 10;
+/// A profiled criterion takes no batch steps, so its sweeps must do all the drifting.
+const MAX_PROFILED_SWEEPS: usize = 40;
 /// Scans in a row without a measurable gain, after which the moves are taken to be rounding.
 const MAX_STALLS: usize = 50;
 
@@ -180,7 +182,11 @@ impl Exchange {
             criterion,
             &mut band.partition,
             self.tolerance,
-            MAX_SWEEPS,
+            if criterion.is_plain() {
+                MAX_SWEEPS
+            } else {
+                MAX_PROFILED_SWEEPS
+            },
             control,
         )?;
         if criterion.factor(&band.partition.sums).is_regular() {
