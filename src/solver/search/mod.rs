@@ -87,8 +87,7 @@ impl Search {
                 field = advance(field, places, stage(table), GLANCE)?;
             }
         }
-        // Without samples, every start has had its heat on the whole table already.
-        if field.len() > FINALISTS && !samples.is_empty() {
+        if field.len() > FINALISTS {
             // Where the leaders settle at once, the first look has ranked the field well. Where
             // they drift, it has not, and the rest get their heat too.
             let rest = field.split_off(field.len().div_ceil(3).max(FINALISTS));
