@@ -155,6 +155,13 @@ def test_a_stable_partition_is_nearest_mean_under_a_prior():
     assert result.geometry.violating_moves == 0
 
 
+def test_the_geometry_counts_equal_rows_once():
+    scores, _, _ = small_table(0, n_columns=2)
+    repeated = np.concatenate([scores, scores[:7], scores[:3] * [1, -1]])
+    result = sb.optimize_partition(repeated, n_bins=3)
+    assert result.geometry.evaluated_moves == 43 * 2
+
+
 def test_reports_are_of_the_rows_as_they_were_at_the_call():
     scores, weights, _ = small_table(0)
     result = sb.optimize_partition(scores, weights=weights, n_bins=5)

@@ -76,7 +76,7 @@ class ExecutionConfig(_Settings):
         ``"default"`` or ``"cpu"``. A request for a GPU or TPU is refused.
     n_threads
         By default, as many as the process's CPU affinity and quota allow. Results do not depend
-        on it.
+        on it. The brief passes that check and copy a large input always use the default.
     """
 
     backend: Literal["jax", "numpy"] = "jax"

@@ -13,7 +13,7 @@ from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 
-_CHUNK_ENTRIES = 1 << 20
+_CHUNK_ENTRIES = 1 << 17
 _ROUNDING = 1e-9
 
 
@@ -88,15 +88,25 @@ class _Moves(NamedTuple):
 
     def distances(self, metric: Floats) -> tuple[Floats, Floats]:
         """Return the squared distances from the rows' own means, and from every mean."""
-        every = ((self.offsets @ metric) * self.offsets).sum(axis=2)
+        flat = self.offsets.reshape(-1, len(metric))
+        every = np.einsum("ij,ij->i", flat @ metric, flat).reshape(len(self.offsets), -1)
         return np.take_along_axis(every, self.source[:, None], axis=1), every
 
 
+def _distinct_rows(task: Task, labels: Labels) -> tuple[Floats, Floats]:
+    """Return the distinct rows, each with its label as a last column, and their summed weights."""
+    labelled, weights = np.column_stack([task.rows.scores, labels]), task.sample.weights
+    # Comparing whole rows is slow, and only those that tie in the first column need it.
+    values, counts = np.unique(labelled[:, 0], return_counts=True)
+    is_tied = np.isin(labelled[:, 0], values[counts > 1])
+    merged, places = np.unique(labelled[is_tied], axis=0, return_inverse=True)
+    summed = np.bincount(places.ravel(), weights[is_tied])
+    return np.concatenate([labelled[~is_tied], merged]), np.concatenate([weights[~is_tied], summed])
+
+
 def _moves(task: Task, binned: Binned, labels: Labels) -> Iterator[_Moves]:
-    labelled = np.column_stack([task.rows.scores, labels])
-    atoms, places = np.unique(labelled, axis=0, return_inverse=True)
-    weights = np.bincount(places.ravel(), task.sample.weights) / task.frame.total_weight
-    atoms, weights = atoms[weights > 0], weights[weights > 0, None]
+    atoms, weights = _distinct_rows(task, labels)
+    atoms, weights = atoms[weights > 0], weights[weights > 0, None] / task.frame.total_weight
     sources = atoms[:, -1].astype(np.int32)
     can_leave = np.bincount(sources)[sources] > 1
     means = binned.means @ task.frame.matrix
