@@ -95,7 +95,7 @@ def against_memory(n_files):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=100, help="rows of the large table")
-    parser.add_argument("--compared", type=int, default=10, help="millions of rows to compare on")
+    parser.add_argument("--compared", type=int, default=4, help="millions of rows to compare on")
     arguments = parser.parse_args()
     cluster = LocalCluster(
         n_workers=2,

@@ -6,6 +6,7 @@ pass keeps what it proposes only if that gains on all rows.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from scorebin._frame import Frame
 from scorebin._solvers import trace_of
 from scorebin._survival import expected_retention
 from scorebin._task import Task
-from scorebin._types import Floats
+from scorebin._types import Floats, Labels
+from scorebin.config import ExecutionConfig, PartitionConfig
 from scorebin.criteria import NormalizedTrace
 from scorebin.dask._reports import labels_of
 from scorebin.dask._sample import Passes, with_rows
@@ -33,6 +35,7 @@ from scorebin.results.fit import (
 )
 from scorebin.sources import ScoreSample
 
+_N_PARTS = 6
 _MOST_STEPS = 8
 _SMALLEST_GAIN = 2e-6
 # Reading the rows costs more than labelling them, so a pass tries Lloyd steps of several lengths.
@@ -80,7 +83,8 @@ def refined(
         blend, steps = rivals[best][0], [field[best]]
         held_out = replace(held_out, blend=blend, retention=held_out.candidates[blend])
     else:
-        steps = measured([first.quantizer])
+        field = measured([first.quantizer, *_other_optima(first, task)])
+        steps = [max(field, key=lambda step: step.retention)]
 
     while len(steps) <= _MOST_STEPS:
         proposals = measured(list(_proposals(steps[-1], task, blend)))
@@ -100,6 +104,31 @@ def _shape(rule: Quantizer, frame: Frame) -> tuple[Floats, Floats | None]:
     to_rule = frame.loadings @ rule.transform.matrix
     metric = None if rule.metric is None else to_rule @ rule.metric @ to_rule.T
     return rule.centers @ np.linalg.pinv(to_rule), metric
+
+
+def _other_optima(first: QuantizerResult, task: Task) -> Iterator[Quantizer]:
+    """Search parts of the sample, whose noise favours other local optima than its own does."""
+    if not isinstance(first.config, PartitionConfig):
+        return
+    plan, sample = Plan.of(first.config), task.sample
+    for part in range(_N_PARTS):
+        scores, weights = sample.scores[part::_N_PARTS].copy(), sample.weights[part::_N_PARTS]
+        with suppress(ScoreQuantError):  # A part may be too small to fill the bins.
+            own = _with_sample(task, with_rows(sample, scores, weights * _N_PARTS))
+            start = _exchanged(own, plan, None, first.execution)._predict(task.rows)
+            yield _exchanged(task, plan, start, first.execution)
+
+
+def _with_sample(task: Task, sample: ScoreSample) -> Task:
+    execution = ExecutionConfig(n_threads=task.rows.n_threads)
+    return Task.of(sample, task.resolved.criterion, task.n_bins, task.frame.rank_rtol, execution)
+
+
+def _exchanged(
+    task: Task, plan: Plan, start: Labels | None, execution: ExecutionConfig
+) -> Quantizer:
+    solved = _core.optimize(task, plan, start)
+    return rule_from_frame(task, solved["history"]["centres"][-1], solved["metric"], execution)
 
 
 def _fragility(rule: Quantizer, task: Task) -> float:
@@ -132,13 +161,11 @@ def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
     scales = exact.weights / np.where(rough.shares > 0, rough.weights, np.inf)
     scores = task.rows.scores + (exact.means - rough.means)[labels]
     nudged = with_rows(task.sample, scores, task.sample.weights * scales[labels])
-    task = Task.of(nudged, rule.criterion, task.n_bins, task.frame.rank_rtol, rule.execution)
-    if task.frame.interest:
-        centres, metric = _shape(rule, task.frame)
-        found = _core.refit_rule(task, blend, centres, np.asarray(metric))
-    else:
-        solved = _core.optimize(task, Plan.of(None), labels)
-        found = solved["history"]["centres"][-1], solved["metric"]
+    task = _with_sample(task, nudged)
+    if not task.frame.interest:
+        return _exchanged(task, Plan.of(None), labels, rule.execution)
+    centres, metric = _shape(rule, task.frame)
+    found = _core.refit_rule(task, blend, centres, np.asarray(metric))
     return rule_from_frame(task, *found, rule.execution)
 
 
