@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import scorebin as sq
+from scorebin import datasets
 from scorebin.dask import LazySample
 
 from .tables import FRAME, N_ROWS, NAMES, SCORES, WEIGHTS, array, frame
@@ -19,12 +20,12 @@ PROFILED = sq.ProfiledDOptimality(0)
     [
         (slice(3), {}, 1e-4),
         (slice(3), {"criterion": sq.DOptimality(np.eye(3) * 5000)}, 1e-4),
-        (slice(3), {"criterion": PROFILED}, 1e-4),
+        (slice(3), {"criterion": sq.ProfiledDOptimality(0, constraints={1: 0.01, 2: 0.01})}, 1e-4),
         (slice(3), {"config": sq.KMeansConfig()}, 1e-4),
         (slice(3), {"config": sq.SoftVoronoiConfig(max_iter=100, whiten=False)}, 1e-3),
         (slice(1), {"config": sq.ScalarDPConfig()}, 1e-5),
     ],
-    ids=["plain", "prior", "profiled", "trace", "soft", "scalar"],
+    ids=["plain", "prior", "constrained", "trace", "soft", "scalar"],
 )
 def test_fits_match_those_in_memory(columns, options, tolerance):
     scores = SCORES[:, columns]
@@ -39,6 +40,24 @@ def test_fits_match_those_in_memory(columns, options, tolerance):
     recount = fit.evaluate_scores(scores, WEIGHTS)
     assert fit.train_report.retention == pytest.approx(recount.retention, rel=1e-10)
     np.testing.assert_allclose(fit.transform.eigenvalues, whole.transform.eigenvalues, 1e-9)
+
+
+def test_a_profiled_fit_matches_that_in_memory():
+    scores, weights = datasets.peak(N_ROWS)
+    fit = sq.fit_quantizer(LazySample(array(scores), weights), n_bins=5, criterion=PROFILED)
+    whole = sq.fit_quantizer(sq.ScoreSample(scores, weights), n_bins=5, criterion=PROFILED)
+    assert fit.retention > whole.retention - 1e-4
+
+
+def test_a_rule_nearly_blind_to_a_nuisance_holds_on_new_rows():
+    """Here a fit of all rows in memory may be bolder than the sample can support."""
+    train, test = slice(40_000), slice(40_000, None)
+    sample = LazySample(array(SCORES[train]), WEIGHTS[train])
+    fit = sq.fit_quantizer(sample, n_bins=5, criterion=PROFILED)
+    labels = fit.predict_scores(SCORES[test])
+    new = sq.retention_uncertainty(SCORES[test], labels, weights=WEIGHTS[test], criterion=PROFILED)
+    assert new.estimate > 0.96
+    assert new.estimate == pytest.approx(fit.retention, abs=4 * new.standard_error)
 
 
 def test_a_table_within_the_sample_gets_the_fit_in_memory():
