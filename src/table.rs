@@ -227,7 +227,7 @@ impl Table {
                     transpose(
                         &weights[tile * TILE..rows.len().min((tile + 1) * TILE)],
                         lanes,
-                    )
+                    );
                 },
             ),
         )

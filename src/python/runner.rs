@@ -91,7 +91,7 @@ fn wait<T>(receiver: &Receiver<PyResult<T>>, control: &Control) -> PyResult<T> {
             Ok(outcome) => return outcome,
             Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
             Err(RecvTimeoutError::Timeout) => {
-                Python::attach(|py| poll(py, control)).inspect_err(|_| control.cancel())?
+                Python::attach(|py| poll(py, control)).inspect_err(|_| control.cancel())?;
             }
         }
     }
