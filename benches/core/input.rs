@@ -19,7 +19,7 @@ fn input(criterion: &mut Criterion) {
         .collect();
     let mut table = values.clone();
     group.bench_function("interleave", |bencher| {
-        bencher.iter(|| interleave(&columns, black_box(&mut table)))
+        bencher.iter(|| interleave(&columns, black_box(&mut table)));
     });
     group.finish();
 }
