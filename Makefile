@@ -8,7 +8,7 @@ PEER_PYTHON ?= python3.12
 PEER_VENV ?= .venv-peer
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo parity test test-torch lint
+.PHONY: build demo parity test test-torch lint study-w-tagging study-single-top
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -36,7 +36,10 @@ $(TORCH_VENV)/.ready: pyproject.toml
 
 test-torch: build $(TORCH_VENV)/.ready
 	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/test_torch_*.py tests/test_docs.py
-	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy
+	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy python/scorebin studies
+
+study-w-tagging study-single-top: study-%: build $(TORCH_VENV)/.ready
+	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m studies.$(subst -,_,$*) $(ARGS)
 
 # scorequant needs Python 3.12, so it too gets an environment of its own.
 $(PEER_VENV)/.ready: pyproject.toml

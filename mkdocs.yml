@@ -59,6 +59,7 @@ nav:
       - analysis-export.md
       - decorrelation.md
       - audit.md
+      - decorrelation-studies.md
       - plots.md
       - dask.md
       - sklearn.md

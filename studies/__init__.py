@@ -1,0 +1,1 @@
+"""The decorrelation studies on generator output."""
