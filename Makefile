@@ -54,8 +54,9 @@ parity: build $(PEER_VENV)/.ready
 .PHONY: bench bench-peers
 
 BASE ?= HEAD
+ONLY ?= .
 bench:
-	$(PYTHON) benches/compare.py $(BASE) $(ONLY)
+	$(PYTHON) benches/compare.py '$(BASE)' '$(ONLY)'
 
 # The second command also rewrites the manual's table. OPENBLAS_* settings would slow the peers.
 AS_PEER := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1
