@@ -53,7 +53,7 @@ STATED = [
     workload(datasets.templates, 100_000, 6, n_bins=16),
     workload(datasets.heavy_tails, 100_000, 4, n_bins=12),
 ]
-# The solvers' settings were chosen without these.
+# The plain-D search was tuned without these.
 UNSEEN = [
     workload(ring, 100_000, 3, n_bins=10, seed=21),
     workload(counts, 100_000, 4, n_bins=12, seed=22),
