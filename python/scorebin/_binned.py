@@ -53,9 +53,15 @@ class Binned:
         is_cancelled = self.shares <= 1e-12 * np.sqrt(self.moments[:, -1])
         return np.flatnonzero(is_cancelled & (self.counts > 0) & self.frame.has_negative_weights)
 
+    @property
+    def is_physical(self) -> bool:
+        """Whether every bin that has rows has a positive weight."""
+        return not (self.frame.has_negative_weights and len(self.unphysical_bins))
+
     def checked(self) -> "Binned":
         """Refuse bins that have rows but no positive weight."""
-        if self.frame.has_negative_weights and len(bins := self.unphysical_bins):
+        if not self.is_physical:
+            bins = self.unphysical_bins
             raise ContractError(
                 f"bin {bins[0]} has a net weight of {self.weights[bins[0]]:g}, but information "
                 "needs a positive one: merge it with a neighbour, or use more rows"

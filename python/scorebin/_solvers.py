@@ -19,7 +19,7 @@ from scorebin.config import (
 )
 from scorebin.errors import ContractError
 from scorebin.partition import Plan
-from scorebin.quantizer import Quantizer, rule_from_frame
+from scorebin.quantizer import Quantizer, rule_from_exchange, rule_from_frame
 from scorebin.results.fit import HeldOutRetention, ObjectiveLabel, OptimizationTrace
 from scorebin.transforms import PrincipalAxes
 
@@ -45,9 +45,8 @@ def solve(task: Task, config: QuantizerConfig, execution: ExecutionConfig) -> Fi
 
 def _exchange(task: Task, config: PartitionConfig, execution: ExecutionConfig) -> Fit:
     solved = _core.optimize(task, Plan.of(config), None)
-    history = solved["history"]
-    rule = rule_from_frame(task, history["centres"][-1], solved["metric"], execution)
-    return Fit(rule, trace_of(task, history, "logdet_retained"))
+    rule = rule_from_exchange(task, solved, execution)
+    return Fit(rule, trace_of(task, solved["history"], "logdet_retained"))
 
 
 class _View:

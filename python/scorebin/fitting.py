@@ -101,7 +101,7 @@ def fit_quantizer(
         checked = check.binned(check_labels)
         retentions = _hard_retentions(fit, scored, check, checked)
         trace = replace(trace, validation_hard_retention=retentions)
-        held_out = held_out or measure_held_out(check, check_labels)
+        held_out = held_out or measure_held_out(check, check_labels, checked)
 
     hardening_gap = 0.0 if isinstance(config, PartitionConfig) else None
     if trace.soft_retention is not None:
@@ -129,8 +129,10 @@ def _paired(
         criterion = NormalizedTrace() if isinstance(config, KMeansConfig) else DOptimality()
     is_trace = isinstance(criterion, NormalizedTrace)
     is_profiled = isinstance(criterion, ProfiledDOptimality)
+    if config is None and is_profiled:
+        return criterion, None
     if config is None:
-        return criterion, None if is_profiled else KMeansConfig() if is_trace else DExchangeConfig()
+        return criterion, KMeansConfig() if is_trace else DExchangeConfig()
     if is_trace != isinstance(config, KMeansConfig) or (
         is_profiled and not isinstance(config, SoftVoronoiConfig)
     ):
@@ -155,7 +157,7 @@ def _fit_with_positive_bins(
             fit = solve(task, config, execution)
         labels = fit.rule._predict(task.rows)
         binned = task.binned(labels)
-        is_filled = binned.counts.all() and not len(binned.unphysical_bins)
+        is_filled = binned.counts.all() and binned.is_physical
         if is_filled or not task.frame.has_negative_weights:
             break
     return fit, labels, binned.checked()

@@ -21,7 +21,7 @@ from scorebin.config import (
 from scorebin.criteria import Criterion, NormalizedTrace
 from scorebin.errors import ContractError
 from scorebin.provenance import ScoreProvenance
-from scorebin.quantizer import rule_from_frame
+from scorebin.quantizer import rule_from_exchange
 from scorebin.results.partition import PartitionResult, StabilityReport
 from scorebin.sources import as_sample, borrow_sample
 
@@ -155,10 +155,10 @@ def _among_rules(
         is_first = purity == task.purity
         stricter = task._replace(purity=purity)
         solved = first if is_first else _core.optimize(stricter, plan, initial_labels)
-        rule = rule_from_frame(task, solved["history"]["centres"][-1], solved["metric"], execution)
+        rule = rule_from_exchange(task, solved, execution)
         labels = rule._predict(task.rows)
         binned = task.binned(labels)
-        if binned.counts.all() and not len(binned.unphysical_bins):
+        if binned.counts.all() and binned.is_physical:
             return solved, labels
     return first, first["labels"]
 

@@ -181,3 +181,8 @@ def rule_from_frame(
         criterion=task.resolved.criterion,
         execution=execution,
     )
+
+
+def rule_from_exchange(task: Task, solved: "_core.Solved", execution: ExecutionConfig) -> Quantizer:
+    """Return the nearest-mean rule of the bins that an exchange ended on."""
+    return rule_from_frame(task, solved["history"]["centres"][-1], solved["metric"], execution)

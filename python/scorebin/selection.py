@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
+from scorebin._binned import Binned
 from scorebin._frame import Frame
 from scorebin._input import Table
 from scorebin._progress import counted
@@ -73,10 +74,10 @@ class _Trial:
         return self.folds[self.retentions[:, index].argmax()][0][index]
 
     def held_out(self, index: int) -> HeldOutRetention:
-        errors = [
-            measure_held_out(check, field[index].labels(check)).standard_error
-            for field, check in self.folds
-        ]
+        errors = []
+        for field, check in self.folds:
+            labels = field[index].labels(check)
+            errors.append(measure_held_out(check, labels, check.binned(labels)).standard_error)
         # The two halves of one split are independent, but further splits reuse the same rows.
         error = np.sqrt(np.mean(np.square(errors)) / min(len(errors), 2))
         scatter = self.retentions[:, index].std() / np.sqrt(max(len(errors) - 1, 1))
@@ -114,7 +115,7 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
         rule = finals[index] if finals else trial.best_of(index).refitted(task)
         labels = rule.labels(task)
         binned = task.binned(labels)
-        survives = 0 if len(binned.unphysical_bins) else expected_retention(task, binned, labels)
+        survives = expected_retention(task, binned, labels) if binned.is_physical else 0
         worths.append((round(min(allowed[index], survives), _TIE_DIGITS), index, rule))
     _, index, rule = max(worths, key=lambda entry: entry[0])
     return _fit_of(task, rule, trial.held_out(index), execution)
@@ -176,8 +177,7 @@ def _fit_of(
     return Fit(rule, trace_of(task, history, "profiled_logdet"), held_out)
 
 
-def measure_held_out(check: Task, labels: Labels) -> HeldOutRetention:
+def measure_held_out(check: Task, labels: Labels, binned: Binned) -> HeldOutRetention:
     """Return the retention of ``labels`` on rows that did not fit them, with its error."""
-    binned = check.binned(labels)
     error = standard_error(check.rows, binned, labels) if binned.retention > 0 else 0.0
     return HeldOutRetention(binned.retention, error, "validation")

@@ -26,7 +26,7 @@ from scorebin.dask._sample import Passes, with_rows
 from scorebin.dask._summaries import Totals
 from scorebin.errors import ScoreQuantError
 from scorebin.partition import Plan
-from scorebin.quantizer import Quantizer, rule_from_frame
+from scorebin.quantizer import Quantizer, rule_from_exchange, rule_from_frame
 from scorebin.results.fit import (
     ObjectiveLabel,
     OptimizationTrace,
@@ -50,8 +50,8 @@ class _Step(NamedTuple):
 
     @property
     def retention(self) -> float:
-        is_physical = not len(self.binned.unphysical_bins)
-        return retention_under(self.rule.criterion, self.binned) if is_physical else -1.0
+        binned = self.binned
+        return retention_under(self.rule.criterion, binned) if binned.is_physical else -1.0
 
 
 def refined(
@@ -127,15 +127,14 @@ def _with_sample(task: Task, sample: ScoreSample) -> Task:
 def _exchanged(
     task: Task, plan: Plan, start: Labels | None, execution: ExecutionConfig
 ) -> Quantizer:
-    solved = _core.optimize(task, plan, start)
-    return rule_from_frame(task, solved["history"]["centres"][-1], solved["metric"], execution)
+    return rule_from_exchange(task, _core.optimize(task, plan, start), execution)
 
 
 def _fragility(rule: Quantizer, task: Task) -> float:
     """Return how much of a profiled rule's retention rests on sampling noise."""
     labels = rule._predict(task.rows)
     binned = task.binned(labels)
-    if len(binned.unphysical_bins):
+    if not binned.is_physical:
         return 1.0
     return binned.retention - expected_retention(task, binned, labels)
 
