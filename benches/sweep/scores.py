@@ -1,10 +1,5 @@
-"""Time each public call on scores once, over a range of shapes, to find the slow corners.
+"""The calls on a table of scores."""
 
-python -m benches.sweep [ROWSxCOLUMNSxBINS ...]
-"""
-
-import argparse
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -45,17 +40,3 @@ def calls(n_rows: int, n_columns: int, n_bins: int) -> dict[str, Callable[[], ob
             "ceiling": lambda: sb.efficient_score_bound(sample, interest=0, n_bins=n_bins),
         }
     return found
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=SHAPES)
-    for shape in parser.parse_args().shapes:
-        for name, call in calls(*(int(float(size)) for size in shape.split("x"))).items():
-            start = time.perf_counter()
-            call()
-            print(f"{shape:12}{name:28}{(time.perf_counter() - start) * 1e3:10.1f} ms", flush=True)
-
-
-if __name__ == "__main__":
-    main()
