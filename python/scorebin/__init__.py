@@ -22,12 +22,13 @@ from scorebin.information import (
     information_report,
     profiled_information_report,
 )
+from scorebin.observations import GaussLegendreConfig, IntegrationSource, ObservationSample
 from scorebin.partition import optimize_partition
 from scorebin.provenance import ScoreProvenance
 from scorebin.providers import ScoreFunction, ScoreProvider
 from scorebin.quantizer import Quantizer
 from scorebin.schema import ScoreSchema
-from scorebin.sources import GaussLegendreConfig, IntegrationSource, ObservationSample, ScoreSample
+from scorebin.sources import ScoreSample
 from scorebin.uncertainty import retention_uncertainty
 
 __all__ = [

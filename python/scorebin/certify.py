@@ -1,5 +1,6 @@
 """Checks that labels are locally stable, or the best of all."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,13 +12,53 @@ from scorebin._value import Value
 from scorebin.config import ExecutionConfig
 from scorebin.criteria import Criterion, NormalizedTrace, ProfiledDOptimality
 from scorebin.errors import ContractError
-from scorebin.partition import exchange_stability_report, refuse_empty_bins
-from scorebin.results.certificate import PartitionCertificate
+from scorebin.partition import refuse_empty_bins, refuse_trace
+from scorebin.results.certificate import PartitionCertificate, StabilityReport
 from scorebin.sources import as_sample
 
 __all__ = ["CertificationConfig", "certify_partition", "exchange_stability_report"]
 
 MAX_CERTIFIED_ROWS = 512
+
+
+@shows_progress
+def exchange_stability_report(
+    scores: Any,
+    labels: Any,
+    *,
+    weights: Any = None,
+    criterion: Criterion | None = None,
+    rank_rtol: float | None = None,
+    gain_tolerance: float | None = None,
+    execution: ExecutionConfig | None = None,
+) -> StabilityReport:
+    """Check, by one exact scan, whether moving any single row would improve some labels.
+
+    Equal rows in one bin move together, as does a negative row with its neighbours in its bin.
+    Gains up to ``gain_tolerance`` do not count; by default only rounding is discounted.
+    """
+    refuse_trace(criterion)
+    tolerance = 0.0 if gain_tolerance is None else as_number(gain_tolerance, "gain_tolerance", 0)
+    sample = as_sample(scores, weights)
+    labels, n_bins = checked_labels(labels, None, sample, scores, "labels")
+    task = Task.of(sample, criterion, n_bins, rank_rtol, execution)
+    binned = task.binned(labels).checked()
+    refuse_empty_bins(binned.counts, "labels")
+    if binned.retention == 0 or binned.nuisance_basis.shape[1] < task.frame.n_nuisance:
+        raise ContractError("the labels' information is singular, so moves have no finite gain")
+    row, to, gain, tolerance = _core.best_move(task, labels, tolerance) or (
+        (0, 0, -math.inf, tolerance)
+    )
+    return StabilityReport(
+        stable=gain <= tolerance,
+        best_gain=gain,
+        best_move=None if gain <= tolerance else (row, to),
+        objective=binned.objective,
+        n_bins=n_bins,
+        criterion=task.resolved.criterion,
+        gain_tolerance=tolerance,
+        retention=binned.retention,
+    )
 
 
 @dataclass(frozen=True, repr=False)

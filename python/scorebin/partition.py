@@ -1,13 +1,12 @@
 """Labelling one table by exact exchange."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorebin import _core
 from scorebin._arrays import snapshot
-from scorebin._input import Table, as_bin_count, as_number
+from scorebin._input import Table, as_bin_count
 from scorebin._progress import shows_progress
 from scorebin._task import PURITIES, Task, checked_labels
 from scorebin._types import Labels
@@ -22,7 +21,7 @@ from scorebin.criteria import Criterion, NormalizedTrace
 from scorebin.errors import ContractError
 from scorebin.provenance import ScoreProvenance
 from scorebin.quantizer import rule_from_exchange
-from scorebin.results.partition import PartitionResult, StabilityReport
+from scorebin.results.partition import PartitionResult
 from scorebin.sources import as_sample, borrow_sample
 
 _DEFAULT_CONFIG = DExchangeConfig()
@@ -108,7 +107,7 @@ def optimize_partition(
             "optimize_partition takes a DExchangeConfig or a MahalanobisLloydConfig, not "
             f"{type(config).__name__}; the other configs are for fit_quantizer"
         )
-    _refuse_trace(criterion)
+    refuse_trace(criterion)
     sample = as_sample(scores, weights, provenance=provenance)
     if initial_labels is not None:
         initial_labels, _ = checked_labels(initial_labels, n_bins, sample, scores, "initial_labels")
@@ -173,47 +172,8 @@ def _with_own_rows(task: Task) -> Task:
     return task._replace(sample=own, rows=rows)
 
 
-@shows_progress
-def exchange_stability_report(
-    scores: Any,
-    labels: Any,
-    *,
-    weights: Any = None,
-    criterion: Criterion | None = None,
-    rank_rtol: float | None = None,
-    gain_tolerance: float | None = None,
-    execution: ExecutionConfig | None = None,
-) -> StabilityReport:
-    """Check, by one exact scan, whether moving any single row would improve some labels.
-
-    Equal rows in one bin move together, as does a negative row with its neighbours in its bin.
-    Gains up to ``gain_tolerance`` do not count; by default only rounding is discounted.
-    """
-    _refuse_trace(criterion)
-    tolerance = 0.0 if gain_tolerance is None else as_number(gain_tolerance, "gain_tolerance", 0)
-    sample = as_sample(scores, weights)
-    labels, n_bins = checked_labels(labels, None, sample, scores, "labels")
-    task = Task.of(sample, criterion, n_bins, rank_rtol, execution)
-    binned = task.binned(labels).checked()
-    refuse_empty_bins(binned.counts, "labels")
-    if binned.retention == 0 or binned.nuisance_basis.shape[1] < task.frame.n_nuisance:
-        raise ContractError("the labels' information is singular, so moves have no finite gain")
-    row, to, gain, tolerance = _core.best_move(task, labels, tolerance) or (
-        (0, 0, -math.inf, tolerance)
-    )
-    return StabilityReport(
-        stable=gain <= tolerance,
-        best_gain=gain,
-        best_move=None if gain <= tolerance else (row, to),
-        objective=binned.objective,
-        n_bins=n_bins,
-        criterion=task.resolved.criterion,
-        gain_tolerance=tolerance,
-        retention=binned.retention,
-    )
-
-
-def _refuse_trace(criterion: Criterion | None) -> None:
+def refuse_trace(criterion: Criterion | None) -> None:
+    """Refuse the one criterion that has no exchange."""
     if isinstance(criterion, NormalizedTrace):
         raise ContractError(
             "the exchange is for DOptimality and ProfiledDOptimality; fit NormalizedTrace with "

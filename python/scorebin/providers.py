@@ -11,16 +11,10 @@ from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig, as_execution
 from scorebin.errors import ContractError
+from scorebin.observations import IntegrationSource, ObservationSample
 from scorebin.provenance import UNKNOWN_PROVENANCE, ScoreProvenance, as_provenance
 from scorebin.schema import ScoreSchema, as_schema
-from scorebin.sources import (
-    IntegrationSource,
-    ObservationSample,
-    ScoreSample,
-    as_sample,
-    borrow_sample,
-    score_table,
-)
+from scorebin.sources import ScoreSample, as_sample, borrow_sample, score_table
 
 SourceKind = Literal["score_sample", "observation_sample", "integration_source"]
 

@@ -1,10 +1,11 @@
-"""The outcome of a search over all partitions."""
+"""What `scorebin.certify` finds: whether labels are locally stable, or the best of all."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from scorebin._types import Labels
 from scorebin._value import Value
+from scorebin.criteria import Criterion
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,3 +39,31 @@ class PartitionCertificate(Value):
     def _summary(self) -> dict[str, object]:
         names = ("status", "retention", "gap", "nodes_explored", "incumbent_was_optimal")
         return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True, repr=False)
+class StabilityReport(Value):
+    """The outcome of one exact scan of all single moves.
+
+    Attributes
+    ----------
+    stable
+        Whether no move gains more than ``gain_tolerance``.
+    best_gain
+        The largest gain; minus infinity if no row can move.
+    best_move
+        Its row and destination; None if the labels are stable.
+    objective, retention
+        Of the labels, as in `PartitionResult`.
+    gain_tolerance
+        The one given, or else the rounding error of ``best_gain``.
+    """
+
+    stable: bool
+    best_gain: float
+    best_move: tuple[int, int] | None
+    objective: float
+    n_bins: int
+    criterion: Criterion
+    gain_tolerance: float
+    retention: float

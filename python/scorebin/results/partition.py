@@ -272,31 +272,3 @@ class PartitionResult(Value):
             "exchange_stable": self.exchange_stable,
             "criterion": self.criterion,
         }
-
-
-@dataclass(frozen=True, repr=False)
-class StabilityReport(Value):
-    """The outcome of one exact scan of all single moves.
-
-    Attributes
-    ----------
-    stable
-        Whether no move gains more than ``gain_tolerance``.
-    best_gain
-        The largest gain; minus infinity if no row can move.
-    best_move
-        Its row and destination; None if the labels are stable.
-    objective, retention
-        Of the labels, as in `PartitionResult`.
-    gain_tolerance
-        The one given, or else the rounding error of ``best_gain``.
-    """
-
-    stable: bool
-    best_gain: float
-    best_move: tuple[int, int] | None
-    objective: float
-    n_bins: int
-    criterion: Criterion
-    gain_tolerance: float
-    retention: float
