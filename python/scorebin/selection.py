@@ -121,6 +121,12 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
     return _fit_of(task, rule, trial.held_out(index), execution)
 
 
+def cross_validate_blend(task: Task, blend: float) -> HeldOutRetention:
+    """Return the figures that `select_profiled_rule` would give if it chose this blend."""
+    trial = _Trial(_halves(task), _candidates)
+    return trial.held_out([candidate.blend for candidate in trial.folds[0][0]].index(blend))
+
+
 def cross_validate_plain(task: Task) -> HeldOutRetention | None:
     """Return the held-out retention of the default plain-D rule, if half of the rows can fit it."""
 

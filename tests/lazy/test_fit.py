@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,6 +59,22 @@ def test_a_rule_nearly_blind_to_a_nuisance_holds_on_new_rows():
     new = sq.retention_uncertainty(SCORES[test], labels, weights=WEIGHTS[test], criterion=PROFILED)
     assert new.estimate > 0.96
     assert new.estimate == pytest.approx(fit.retention, abs=4 * new.standard_error)
+
+
+def test_the_held_out_error_is_that_of_the_blend_that_all_rows_chose(monkeypatch):
+    def plain(sample, **options):
+        """Stands for a sample whose halves chose plain D, which all rows then overrule."""
+        held_out = sq.fit_quantizer(sample, **options).held_out
+        fit = sq.fit_quantizer(sample, **options | {"criterion": sq.DOptimality()})
+        rule = replace(fit.quantizer, criterion=PROFILED)
+        held_out = replace(held_out, blend=1.0, standard_error=7.0)
+        return replace(fit, quantizer=rule, config=None, held_out=held_out)
+
+    monkeypatch.setattr("scorebin.dask._fit.fit_quantizer", plain)
+    held_out = sq.fit_quantizer(array(SCORES), n_bins=5, criterion=PROFILED).held_out
+    assert held_out.blend < 1
+    assert held_out.retention == held_out.candidates[held_out.blend]
+    assert 0 < held_out.standard_error < 0.02
 
 
 def test_a_table_within_the_sample_gets_the_fit_in_memory():

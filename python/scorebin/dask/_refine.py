@@ -33,6 +33,7 @@ from scorebin.results.fit import (
     QuantizerResult,
     retention_under,
 )
+from scorebin.selection import cross_validate_blend
 from scorebin.sources import ScoreSample
 
 _N_PARTS = 6
@@ -81,7 +82,10 @@ def refined(
         field = measured([rule for _, rule in rivals])
         best = int(np.argmax([step.retention - _fragility(step.rule, task) for step in field]))
         blend, steps = rivals[best][0], [field[best]]
-        held_out = replace(held_out, blend=blend, retention=held_out.candidates[blend])
+        if held_out.method == "validation":  # The caller measures the final rule.
+            held_out = replace(held_out, blend=blend)
+        elif blend != held_out.blend:
+            held_out = cross_validate_blend(task, blend)
     else:
         field = measured([first.quantizer, *_other_optima(first, task)])
         steps = [max(field, key=lambda step: step.retention)]
