@@ -26,7 +26,11 @@ def main() -> None:
     if unknown := set(options.topics) - set(TOPICS):
         parser.error(f"unknown topics: {', '.join(sorted(unknown))}")
     for name in options.topics or TOPICS:
-        topic = importlib.import_module(f"benches.sweep.{name}")
+        try:
+            topic = importlib.import_module(f"benches.sweep.{name}")
+        except ModuleNotFoundError as error:
+            print(f"{name:15}skipped: {error}")
+            continue
         for shape in options.shapes or topic.SHAPES:
             calls = topic.calls(*(int(float(size)) for size in shape.split("x")))
             for title in (title for title in calls if options.only in title):
