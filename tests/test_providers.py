@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import norm
+from sklearn.linear_model import LogisticRegression
 
 import scorebin as sq
 from scorebin import ratios
@@ -159,3 +160,67 @@ REFUSALS = {
 def test_refusals(message):
     with pytest.raises(sq.ContractError, match=message):
         REFUSALS[message]()
+
+
+def labelled_events():
+    """Named observables and classes, neither in alphabetical order, and the rarest class first."""
+    random = np.random.default_rng(0)
+    source = random.choice(3, size=600, p=[0.1, 0.6, 0.3])
+    frame = pd.DataFrame(random.normal(size=(600, 2)) + np.eye(3, 2)[source], columns=["v", "u"])
+    return frame, pd.Series(source), pd.Series(np.array(["signal", "top", "fakes"])[source])
+
+
+def test_labels_that_contradict_the_positions_are_refused():
+    frame, numbers, names = labelled_events()
+    by_number, by_name = (one.value_counts(normalize=True) for one in (numbers, names))
+    predict = LogisticRegression().fit(frame, names).predict_proba
+    named = pd.DataFrame(predict(frame), columns=sorted(by_name.index))
+    from_classifier, intensity = (
+        ratios.DensityRatioScore.from_classifier,
+        ratios.IntensityParameterization,
+    )
+    for call in (
+        lambda: ratios.ratios_from_posteriors(predict(frame), by_number),
+        lambda: ratios.ratios_from_posteriors(named, by_name),
+        lambda: ratios.MixtureParameterization(by_name).scores(named),
+        lambda: sq.scores_from_components(predict(frame), by_number),
+        lambda: intensity(by_number),
+        lambda: from_classifier(predict, by_name, intensity(FRACTIONS)),
+        lambda: from_classifier(predict, FRACTIONS, intensity(by_name)),
+        lambda: from_classifier(predict, FRACTIONS, intensity(FRACTIONS), schema=by_name.index),
+    ):
+        with pytest.raises(sq.ContractError, match="matched by position, so reorder it"):
+            call()
+    shares = by_name.sort_index()
+    provider = from_classifier(predict, shares, intensity(shares), schema=shares.index)
+    assert_allclose(provider.score(frame), predict(frame) / shares.to_numpy())
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_an_estimator_gets_the_columns_that_it_was_fitted_on():
+    frame, source, _ = labelled_events()
+    predict = LogisticRegression().fit(frame, source == 0).predict_proba
+    for provider in (
+        sq.ScoreFunction(predict),
+        ratios.DensityRatioScore.from_classifier(predict, [0.9, 0.1], INTENSITY),
+        ratios.CentralLogRatioScore(predict, [1], [9, 1]),
+    ):
+        sample, _ = materialize(frame[["u", "v"]].assign(extra=1.0), provider)
+        assert_allclose(sample.scores, provider.score(frame))
+        with pytest.raises(sq.ContractError, match="no column 'v'"):
+            materialize(frame.rename(columns={"v": "w"}), provider)
+
+
+def test_a_float32_frame_stays_float32():
+    frame = labelled_events()[0].astype(np.float32)
+    assert sq.ObservationSample(frame).observations.dtype == np.float32
+    assert sq.ObservationSample(frame.assign(w=0.1)).observations.dtype == np.float64
+
+
+def test_the_callers_tables_are_not_overwritten():
+    table = ideal_classifier(X)
+    column = table[:, 0].copy()
+    ratios.MixtureParameterization(FRACTIONS).scores(table)
+    sq.LinearComponentScore([lambda _: column], [2]).score(X)
+    assert np.array_equal(table, ideal_classifier(X))
+    assert np.array_equal(column, table[:, 0])

@@ -87,6 +87,16 @@ def test_whole_numbers_may_have_a_decimal_point(tmp_path):
     assert sq.Quantizer.load(path).criterion == sq.ProfiledDOptimality(0, {2: 0.1})
 
 
+def test_unknown_keys_are_ignored_at_any_depth(rule, tmp_path):
+    path = rule.save(tmp_path / "rule.json")
+    saved = json.loads(path.read_text())
+    provenance = saved["provenance"]
+    for section in (saved, saved["criterion"], saved["transform"], provenance, provenance["ratio"]):
+        section["added_later"] = 1
+    path.write_text(json.dumps(saved))
+    assert sq.Quantizer.load(path).to_dict() == rule.to_dict()
+
+
 def test_format_1_is_still_what_is_written(tmp_path):
     path = sq.Quantizer.load(DATA / "rule_v1.json").save(tmp_path / "again.json")
     assert path.read_text() == (DATA / "rule_v1.json").read_text()

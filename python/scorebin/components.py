@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scorebin._arrays import interleaved
 from scorebin._input import as_callable, as_table, as_vector, check_finite, listed, require
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, as_execution
@@ -48,21 +49,41 @@ def scores_from_components(
     return over_intensity(values, values, _coefficients(coefficients, names, values.shape[1]))
 
 
-def over_intensity(numerators: Floats, components: Floats, coefficients: Floats) -> Floats:
-    """Divide each row by the intensity of its components."""
+def over_intensity(
+    numerators: Floats, components: Floats, coefficients: Floats, *, in_place: bool = False
+) -> Floats:
+    """Divide each row of the numerators by the intensity of its components."""
     with np.errstate(over="ignore", invalid="ignore"):
         intensity = components @ coefficients
         require(
             (intensity > 0) & (intensity < np.inf),
             "the reference intensity must be finite and positive at every event",
         )
-        scores: Floats = numerators / intensity[:, None]
+        scores: Floats = np.divide(
+            numerators, intensity[:, None], out=numerators if in_place else None
+        )
     check_finite(scores, "scores")
     return scores
 
 
+def labels_of(values: Any) -> tuple[Any, ...]:
+    """Return the keys of a dict or the index of a Series; nothing for any other input."""
+    return tuple(values.keys()) if hasattr(values, "keys") else ()
+
+
+def check_order(labels: Sequence[Any], columns: Iterable[Any], name: str) -> None:
+    """Refuse values that go by position, if their labels show that the columns run otherwise."""
+    given = set(labels)
+    expected = [column for column in columns if column in given]
+    if len(expected) == len(labels) and expected != list(labels):
+        raise ContractError(
+            f"{name} has the order {listed(labels)}, but the components have {listed(expected)}: "
+            "they are matched by position, so reorder it"
+        )
+
+
 def _coefficients(coefficients: Any, names: Sequence[str] | None, count: int) -> Floats:
-    keys = list(coefficients.keys()) if hasattr(coefficients, "keys") else []
+    keys = labels_of(coefficients)
     if names is not None and any(isinstance(key, str) for key in keys):
         if set(keys) != set(names):
             raise ContractError(
@@ -71,6 +92,7 @@ def _coefficients(coefficients: Any, names: Sequence[str] | None, count: int) ->
         coefficients = [coefficients[name] for name in names]
     elif isinstance(coefficients, Mapping):
         raise TypeError("coefficients are given by name, but the components have no names")
+    check_order(keys, range(count), "coefficients")
     return as_vector(coefficients, "coefficients", count)
 
 
@@ -125,8 +147,8 @@ class LinearComponentScore(BaseProvider):
             as_vector(function(points), f"component {name!r}", len(points))
             for name, function in zip(self.component_names, self.components, strict=True)
         ]
-        return np.stack(columns, axis=1)
+        return interleaved(columns)
 
     def _raw_scores(self, observations: Any) -> Floats:
         values = self.evaluate_components(observations)
-        return over_intensity(values, values, np.array(self.coefficients))
+        return over_intensity(values, values, np.array(self.coefficients), in_place=True)

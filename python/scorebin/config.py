@@ -112,12 +112,13 @@ class DExchangeConfig(_Settings):
     Parameters
     ----------
     rank_rtol
-        Directions whose information is below this share of the largest are dropped. By default
-        it follows the precision of the input.
+        A column counts as dependent if the others explain all but this share of its information.
+        By default it follows the precision of the input.
     seed
         Restart ``r`` is seeded with ``seed + r``.
     initializer_restarts
-        The number of seedings from which each restart picks its start.
+        The number of seedings in a batch. A restart runs up to five batches, while they find new
+        optima, and goes on from the best.
     max_iter
         The most scans of the table; by default, until no move gains.
     batch_moves

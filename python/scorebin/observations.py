@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._arrays import check_same_rows, snapshot
+from scorebin._arrays import check_same_rows, named_columns, snapshot
 from scorebin._input import (
     MAX_ROWS,
     as_callable,
@@ -32,7 +32,8 @@ class ObservationSample(Value):
     Parameters
     ----------
     observations
-        An array of shape [N, D], a data frame or a dict of columns. Providers get it as an array.
+        An array of shape [N, D], a data frame or a dict of columns. Providers get it as an array,
+        of float32 if all of it was, and else of float64.
     weights
         As in `ScoreSample`.
 
@@ -51,7 +52,8 @@ class ObservationSample(Value):
         values, names, _ = as_table(observations, "observations")
         given = as_weights(weights, len(values))
         # A network trained in float32 takes nothing else.
-        is_single = str(getattr(observations, "dtype", "")).endswith("float32")
+        columns = (named_columns(observations, "observations") or {0: observations}).values()
+        is_single = all("float32" in str(getattr(one, "dtype", "")).lower() for one in columns)
         self._set(
             observations=values.astype(np.float32 if is_single else np.float64),
             weights=np.ones(len(values)) if given is None else snapshot(given),
@@ -135,7 +137,9 @@ class IntegrationSource(Value):
         nodes, shares = roots_legendre(order)
         half_widths = np.diff(self.bounds) / 2
         axes = self.bounds.mean(axis=1, keepdims=True) + half_widths * nodes
-        points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, n_axes)
+        points = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(
+            -1, n_axes
+        )
         volumes = reduce(np.multiply.outer, half_widths * shares).ravel()
         density = as_vector(self.density(points.copy()), "the density", len(points))
         require(density >= 0, "the density must not be negative")

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
+import numpy as np
+
 from scorebin._arrays import column_names
 from scorebin._input import Table, as_callable, column_positions
 from scorebin._lazy import refuse_lazy
@@ -36,6 +38,11 @@ class BaseProvider(Value):
 
     schema: ScoreSchema | None
 
+    @property
+    def _fitted_variables(self) -> tuple[str, ...]:
+        """The columns of the frame that the provider's estimator was fitted on, if it says."""
+        return ()
+
     def _raw_scores(self, observations: Any) -> Any:
         raise NotImplementedError
 
@@ -57,6 +64,11 @@ class BaseProvider(Value):
         as_execution(execution)
         refuse_lazy(observations, "observations")
         return _provided(self._raw_scores(observations), self.schema, observations).values
+
+
+def fitted_attribute(method: Callable[..., Any], name: str) -> tuple[Any, ...]:
+    """Return a vector that a scikit-learn estimator learnt, given one of its methods."""
+    return tuple(np.asarray(getattr(getattr(method, "__self__", None), name, ())).tolist())
 
 
 def _provided(scores: Any, schema: ScoreSchema | None, observations: Any) -> Table:
@@ -92,6 +104,10 @@ class ScoreFunction(BaseProvider):
         as_callable(self.function, "function")
         self._set(provenance=as_provenance(self.provenance), schema=as_schema(self.schema))
 
+    @property
+    def _fitted_variables(self) -> tuple[str, ...]:
+        return fitted_attribute(self.function, "feature_names_in_")
+
     def _raw_scores(self, observations: Any) -> Any:
         return self.function(observations)
 
@@ -120,13 +136,11 @@ def materialize(
 
     sample = _observed(source)
     observations = sample.observations
-    order = getattr(provider, "variables", None)
-    if order is None and isinstance(training, ObservationSample):
-        order = training.variables
-    elif order is None and training is not None:
-        order = column_names(training, "observations")
-    if order is not None and sample.variables is not None:
-        observations = observations[:, column_positions(sample.variables, order, "observations")]
+    if sample.variables is not None:
+        order = _column_order(provider, sample.variables, training)
+        if order != sample.variables:
+            positions = column_positions(sample.variables, order, "observations")
+            observations = observations.take(positions, axis=1)
 
     schema = as_schema(getattr(provider, "schema", None))
     # Our own providers' raw results still have their column names and their precision.
@@ -141,3 +155,18 @@ def _observed(source: Any) -> ObservationSample:
     if isinstance(source, IntegrationSource):
         return source.materialize()
     return source if isinstance(source, ObservationSample) else ObservationSample(source)
+
+
+def _column_order(
+    provider: ScoreProvider, present: tuple[str, ...], training: Any
+) -> tuple[str, ...]:
+    """Return the named observables that the provider takes, in the order of its array."""
+    if (variables := getattr(provider, "variables", None)) is not None:
+        return tuple(variables)
+    fitted = provider._fitted_variables if isinstance(provider, BaseProvider) else ()
+    # LightGBM makes names up for the columns of an array.
+    if not set(fitted).isdisjoint(present):
+        return fitted
+    if isinstance(training, ObservationSample):
+        return training.variables or present
+    return column_names(training, "observations") or present

@@ -1,15 +1,15 @@
 """From class probabilities to density ratios, and from those to scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from scorebin._arrays import check_same_rows, snapshot
-from scorebin._input import as_integer, as_table, as_vector, as_weights, require
+from scorebin._input import Table, as_integer, as_table, as_vector, as_weights, require
 from scorebin._types import Floats
 from scorebin._value import Value
-from scorebin.components import over_intensity
+from scorebin.components import check_order, labels_of, over_intensity
 from scorebin.config import ExecutionConfig, as_execution
 from scorebin.errors import ContractError
 
@@ -23,10 +23,13 @@ def _per_component(values: Any, name: str) -> Floats:
     vector = as_vector(values, name)
     if len(vector) < 2:
         raise ContractError(f"{name} needs at least two components")
+    # pandas' value_counts puts the most frequent class first.
+    check_order(labels_of(values), range(len(vector)), name)
     return snapshot(vector)
 
 
 def as_shares(values: Any, name: str) -> Floats:
+    """Check the components' positive shares of a whole."""
     shares = _per_component(values, name)
     require(shares > 0, f"{name} must be positive")
     if abs(shares.sum() - 1) > _SHARE_TOLERANCE:
@@ -34,20 +37,25 @@ def as_shares(values: Any, name: str) -> Floats:
     return shares
 
 
-def _non_negative(values: Any, name: str, n_components: int | None) -> tuple[Floats, float]:
-    table, _, epsilon = as_table(values, name)
-    if n_components is not None and table.shape[1] != n_components:
+def _non_negative(values: Any, name: str, n_components: int | None) -> Table:
+    table = as_table(values, name)
+    if n_components not in (None, n_columns := table.values.shape[1]):
         raise ContractError(
-            f"{name} needs a column for each of the {n_components} components, "
-            f"but has {table.shape[1]}"
+            f"{name} needs a column for each of the {n_components} components, but has {n_columns}"
         )
-    require(table >= 0, f"{name} must not be negative")
-    return table, epsilon
+    require(table.values >= 0, f"{name} must not be negative")
+    return table
 
 
-def check_sums_to_one(sums: Floats, epsilon: float, name: str) -> None:
-    tolerance = max(_POSTERIOR_TOLERANCE, 2 * epsilon)
-    require(np.abs(sums - 1) <= tolerance, f"{name} must be probabilities that sum to one")
+def check_sums_to_one(probabilities: Floats, epsilon: float, name: str) -> None:
+    """Refuse unless the probabilities along the last axis sum to one."""
+    n_classes = probabilities.shape[-1]
+    errors = probabilities.reshape(-1, n_classes) @ np.ones(n_classes)
+    errors -= 1
+    is_close = np.abs(errors, out=errors) <= max(_POSTERIOR_TOLERANCE, 2 * epsilon)
+    require(
+        is_close.reshape(probabilities.shape[:-1]), f"{name} must be probabilities that sum to one"
+    )
 
 
 def ratios_from_posteriors(
@@ -71,8 +79,9 @@ def ratios_from_posteriors(
     """
     as_execution(execution)
     priors = as_shares(class_priors, "class_priors")
-    table, epsilon = _non_negative(posteriors, "posteriors", len(priors))
-    check_sums_to_one(table @ np.ones(len(priors)), epsilon, "posteriors")
+    table, names, epsilon = _non_negative(posteriors, "posteriors", len(priors))
+    check_order(labels_of(class_priors), names or (), "class_priors")
+    check_sums_to_one(table, epsilon, "posteriors")
     return table / priors
 
 
@@ -83,13 +92,17 @@ class IntensityParameterization(Value):
     Parameters
     ----------
     coefficients
-        The K reference yields.
+        The K reference yields, in the order of the ratio columns.
     """
 
     coefficients: Floats
+    _labels: tuple[Any, ...] = field(init=False)
 
     def __init__(self, coefficients: Any) -> None:
-        self._set(coefficients=_per_component(coefficients, "coefficients"))
+        self._set(
+            coefficients=_per_component(coefficients, "coefficients"),
+            _labels=labels_of(coefficients),
+        )
 
     @property
     def n_components(self) -> int:
@@ -99,7 +112,7 @@ class IntensityParameterization(Value):
     def scores(self, ratios: Any, *, execution: ExecutionConfig | None = None) -> Floats:
         """Turn ratios to one common density, of shape [N, K], into scores of shape [N, K]."""
         as_execution(execution)
-        table, _ = _non_negative(ratios, "ratios", self.n_components)
+        table = _ratios_for(self, ratios)
         return over_intensity(table, table, self.coefficients)
 
     def _record(self) -> dict[str, Any]:
@@ -113,19 +126,24 @@ class MixtureParameterization(Value):
     Parameters
     ----------
     reference_fractions
-        The K positive fractions.
+        The K positive fractions, in the order of the ratio columns.
     reference_component
         The component that takes up the remainder, and so has no score column.
     """
 
     reference_fractions: Floats
     reference_component: int
+    _labels: tuple[Any, ...] = field(init=False)
 
     def __init__(self, reference_fractions: Any, *, reference_component: int = -1) -> None:
         fractions = as_shares(reference_fractions, "reference_fractions")
         count = len(fractions)
         reference = as_integer(reference_component, "reference_component", -count, count - 1)
-        self._set(reference_fractions=fractions, reference_component=reference)
+        self._set(
+            reference_fractions=fractions,
+            reference_component=reference,
+            _labels=labels_of(reference_fractions),
+        )
 
     @property
     def n_components(self) -> int:
@@ -135,10 +153,10 @@ class MixtureParameterization(Value):
     def scores(self, ratios: Any, *, execution: ExecutionConfig | None = None) -> Floats:
         """Turn ratios to one common density, of shape [N, K], into scores of shape [N, K - 1]."""
         as_execution(execution)
-        table, _ = _non_negative(ratios, "ratios", self.n_components)
-        reference = self.reference_component
-        contrasts = np.delete(table, reference, axis=1) - table[:, [reference]]
-        return over_intensity(np.ascontiguousarray(contrasts), table, self.reference_fractions)
+        table, reference = _ratios_for(self, ratios), self.reference_component
+        contrasts = table.take(np.delete(np.arange(self.n_components), reference), axis=1)
+        contrasts -= table[:, reference, None]
+        return over_intensity(contrasts, table, self.reference_fractions, in_place=True)
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -149,6 +167,12 @@ class MixtureParameterization(Value):
 
 
 RatioParameterization = IntensityParameterization | MixtureParameterization
+
+
+def _ratios_for(parameterization: RatioParameterization, ratios: Any) -> Floats:
+    table, names, _ = _non_negative(ratios, "ratios", parameterization.n_components)
+    check_order(parameterization._labels, names or (), "the parameterization")
+    return table
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,7 +209,8 @@ def ratio_closure_report(
     """
     as_execution(execution)
     check_same_rows({"ratios": ratios, "weights": weights})
-    table, _ = _non_negative(ratios, "ratios", None)
+    table = _non_negative(ratios, "ratios", None).values
     given = as_weights(weights, len(table))
-    means = table.mean(axis=0) if given is None else (given / given.sum()) @ table
+    shares = np.full(len(table), 1 / len(table)) if given is None else given / given.sum()
+    means = shares @ table
     return RatioClosureReport(means, float(np.abs(means - 1).max()))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import real_array, snapshot
-from scorebin._input import as_callable, as_table, as_vector, require
+from scorebin._arrays import packed, real_array, snapshot
+from scorebin._input import as_callable, as_table, as_vector, check_finite, require
 from scorebin._types import Floats
+from scorebin.components import check_order, labels_of
 from scorebin.errors import ContractError
 from scorebin.provenance import RatioProvenance, ScoreProvenance, as_provenance
-from scorebin.providers import BaseProvider
+from scorebin.providers import BaseProvider, fitted_attribute
 from scorebin.ratios._maps import (
     RatioParameterization,
     as_shares,
@@ -118,12 +119,23 @@ class DensityRatioScore(BaseProvider):
             calibration=calibration,
             gauges=("training_mixture",) * len(priors),
         )
-        return cls(
+        provider = cls(
             _ClassifierRatios(as_callable(predict, "predict"), priors),
             parameterization,
             provenance=_estimated(record, description, metadata),
             schema=schema,
         )
+        # scikit-learn sorts its classes, whatever order the user thinks of them in.
+        classes = fitted_attribute(predict, "classes_")
+        check_order(labels_of(class_priors), classes, "class_priors")
+        check_order(parameterization._labels, classes, "the parameterization")
+        check_order(provider.schema.parameters if provider.schema else (), classes, "schema")
+        return provider
+
+    @property
+    def _fitted_variables(self) -> tuple[str, ...]:
+        function = self.ratio.predict if isinstance(self.ratio, _ClassifierRatios) else self.ratio
+        return fitted_attribute(function, "feature_names_in_")
 
     def _raw_scores(self, observations: Any) -> Floats:
         return self.parameterization.scores(self.ratio(observations))
@@ -201,18 +213,28 @@ class CentralLogRatioScore(BaseProvider):
         )
         return _estimated(record, self.description, self.metadata)
 
+    @property
+    def _fitted_variables(self) -> tuple[str, ...]:
+        return fitted_attribute(self.predict, "feature_names_in_")
+
     def _raw_scores(self, observations: Any) -> Floats:
         name = "the classifiers' outputs"
-        pairs, epsilon = real_array(self.predict(observations), name)
-        if pairs.ndim == 2:
-            pairs = pairs[:, None]
+        given, epsilon = real_array(self.predict(observations), name)
+        pairs = packed(given[:, None] if given.ndim == 2 else given)
         if pairs.shape[1:] != self.class_priors.shape:
             raise ContractError(
-                f"{name} must have shape [N, {len(self.deltas)}, 2], not {pairs.shape}"
+                f"{name} must have shape [N, {len(self.deltas)}, 2], not {given.shape}"
             )
-        minus, plus = (as_table(pairs[..., side], name).values for side in (0, 1))
-        require((minus > 0) & (plus > 0), f"{name} must be above zero, or a score is infinite")
-        check_sums_to_one(minus + plus, epsilon, name)
-        prior_log_odds = np.log(self.class_priors[:, 1] / self.class_priors[:, 0])
-        scores: Floats = (np.log(plus) - np.log(minus) - prior_log_odds) / (2 * self.deltas)
+        check_finite(pairs, name)
+        require(pairs > 0, f"{name} must be above zero, or a score is infinite")
+        check_sums_to_one(pairs, epsilon, name)
+        scores = _log_odds(pairs)
+        scores -= _log_odds(self.class_priors)
+        scores /= 2 * self.deltas
         return scores
+
+
+def _log_odds(pairs: Floats) -> Floats:
+    log_odds: Floats = np.log(pairs[..., 1])
+    log_odds -= np.log(pairs[..., 0])
+    return log_odds

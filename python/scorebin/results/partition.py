@@ -12,7 +12,7 @@ from scorebin._survival import expected_retention
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
-from scorebin.config import ExecutionConfig, PartitionConfig
+from scorebin.config import ExecutionConfig, PartitionConfig, as_execution
 from scorebin.criteria import Criterion
 from scorebin.errors import RefusalError
 from scorebin.geometry import (
@@ -224,7 +224,8 @@ class PartitionResult(Value):
         Raises
         ------
         RefusalError
-            If the partition is profiled or not stable, since no such rule need exist then.
+            If the partition is profiled or not stable, since no such rule need exist then, or if
+            the rule would label some row with weight otherwise.
         """
         if self._is_profiled:
             raise RefusalError(
@@ -249,7 +250,11 @@ class PartitionResult(Value):
                 "fit_quantizer, which reports on the rule's own labels",
                 "CE-D-UNMERGED-DUPLICATES-001",
             )
-        return self._rule if execution is None else replace(self._rule, execution=execution)
+        return (
+            self._rule
+            if execution is None
+            else replace(self._rule, execution=as_execution(execution))
+        )
 
     @property
     def _is_profiled(self) -> bool:

@@ -39,14 +39,13 @@ TRANSFORM_SETTINGS = ("rank_rtol", "threshold", "whiten")
 
 def to_document(rule: "Quantizer") -> Document:
     """Lay a rule out as format 1 does, with its matrices still as arrays."""
+    resolved = resolve_criterion(rule.criterion, rule.input_dim, rule.schema)
     return {
         "parameters": None if rule.schema is None else rule.schema.parameters,
         "matrix": rule.transform.matrix,
         "centers": rule.centers,
         "metric": rule.metric,
-        "criterion": resolve_criterion(
-            rule.criterion, rule.input_dim, rule.schema
-        ).criterion.to_dict(),
+        "criterion": resolved.criterion.to_dict(),
         "provenance": rule.provenance.to_dict(),
         "transform": {
             name: getattr(rule.transform, name) for name in SPECTRUM_ARRAYS + TRANSFORM_SETTINGS
@@ -132,7 +131,9 @@ def _transform(section: Any, matrix: Floats) -> FisherTransform:
 def _provenance(section: Any) -> ScoreProvenance:
     given = {field.name: part(section, field.name) for field in fields(ScoreProvenance)}
     if given["ratio"] is not None:
-        given["ratio"] = RatioProvenance(**given["ratio"])
+        known = {field.name for field in fields(RatioProvenance)}
+        ratio = {name: value for name, value in dict(given["ratio"]).items() if name in known}
+        given["ratio"] = RatioProvenance(**ratio)
     return ScoreProvenance(**given)
 
 
