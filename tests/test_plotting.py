@@ -55,6 +55,29 @@ def test_a_profiled_rule_is_shown_along_its_efficient_score(whiten):
     assert np.allclose(np.sort(shown), np.sort(efficient_scores(S, interest=2)[:, 0]))
 
 
+def test_the_histogram_stacks_each_bins_weight():
+    weights = np.r_[0, np.random.default_rng(1).uniform(size=199)]
+    scores = np.r_[[[1e9, 0]], S[1:, :2]]
+    result = sq.optimize_partition(scores, weights=weights, n_bins=5)
+    boxes = plotting.plot_partition(result, columns=0).axes[0].collections[0]
+    heights, edges = np.histogram(scores[1:, 0], 120, weights=weights[1:] / weights.sum())
+    tops, shares = np.zeros(120), {}
+    for path, colour in zip(boxes.get_paths(), map(tuple, boxes.get_facecolors()), strict=True):
+        box = path.get_extents()
+        bar = np.searchsorted(edges, box.intervalx.mean()) - 1
+        assert box.y0 == pytest.approx(tops[bar])
+        tops[bar], shares[colour] = box.y1, shares.get(colour, 0) + box.height
+    assert np.allclose(tops, heights)
+    assert np.allclose(list(shares.values()), result.cell_weights / weights.sum())
+
+
+def test_a_summary_keeps_the_rank_of_the_fit():
+    scores = np.c_[S[:, :2], S[:, :2].sum(axis=1)].round(6)
+    fit = sq.fit_quantizer(scores, n_bins=5, config=sq.DExchangeConfig(rank_rtol=1e-10))
+    mean = plotting.plot_summary(fit.quantizer, scores).axes[1].lines[0].get_ydata()[0]
+    assert mean == pytest.approx(fit.retention)
+
+
 def test_a_rare_bin_survives_thinning():
     scores = np.random.default_rng(0).normal(size=(100_000, 2))
     scores[:3] += 1000

@@ -35,7 +35,7 @@ def plot_optimization(
 def history_panels(trace: OptimizationTrace | QuantizerResult | PartitionResult) -> list[Panel]:
     """Return a panel for each thing that a search recorded, the objective first."""
     if isinstance(trace, PartitionResult):
-        kind = "logdet_retained" if trace.profiled_report is None else "profiled_logdet"
+        kind = "profiled_logdet" if trace._is_profiled else "logdet_retained"
         values = trace.objective_history
         return [partial(_objective, np.arange(len(values), dtype=float), values, kind)]
     if isinstance(trace, QuantizerResult):

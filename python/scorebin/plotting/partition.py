@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -143,10 +144,8 @@ def _fitted_view(events: Labelled, means: Floats) -> tuple[Floats, list[str]]:
         return np.column_stack([efficient, across]), [name, "widest other direction"]
     if transform.rank <= 2:
         return transform.matrix, [f"fitted coordinate {at + 1}" for at in range(transform.rank)]
-    return transform.matrix @ _widest(spread)[:, :2], [
-        "widest direction",
-        "second widest direction",
-    ]
+    plane = transform.matrix @ _widest(spread)[:, :2]
+    return plane, ["widest direction", "second widest direction"]
 
 
 def _widest(points: Floats) -> Floats:
@@ -155,18 +154,38 @@ def _widest(points: Floats) -> Floats:
 
 
 def _histogram(events: Labelled, direction: Floats, name: str, ax: Axes) -> None:
-    weights = events.sample.weights
-    has_weight = weights != 0
-    positions = (events.sample.scores @ direction)[has_weight]
-    edges = np.histogram_bin_edges(positions, _HISTOGRAM_BARS)
-    bins = np.arange(events.binning.n_bins + 1)
-    shares = weights[has_weight] / weights.sum()
-    heights = np.histogram2d(events.labels[has_weight], positions, [bins, edges], weights=shares)[0]
-    tops = heights.cumsum(axis=0)
-    for top, height, colour in zip(tops, heights, bin_colours(events.binning.n_bins), strict=True):
-        ax.stairs(top, edges, baseline=top - height, fill=True, color=colour)
+    edges, heights = _shares_by_bar(events, direction)
+    bins, bars = np.nonzero(heights)
+    left, right, top = edges[bars], edges[bars + 1], heights.cumsum(axis=0)[bins, bars]
+    bottom = top - heights[bins, bars]
+    corners = np.array([[left, bottom], [left, top], [right, top], [right, bottom]])
+    # An artist for each bin would take seconds to lay out.
+    boxes = PolyCollection(
+        list(corners.transpose(2, 0, 1)),
+        facecolors=bin_colours(len(heights))[bins],
+        linewidths=0,
+        antialiased=False,
+    )
+    boxes.sticky_edges.y[:] = [0]
+    ax.add_collection(boxes)
+    ax.autoscale_view()
     ax.set(title=f"{events.binning.n_bins} bins", ylabel="share of the weight")
     ax.set_xlabel(name, parse_math=False)
+
+
+def _shares_by_bar(events: Labelled, direction: Floats) -> tuple[Floats, Floats]:
+    """Return the edges of the bars, and each bin's share of the weight in each bar."""
+    weights, n_bins = events.sample.weights, events.binning.n_bins
+    positions, has_weight = events.sample.scores @ direction, weights != 0
+    low = positions.min(where=has_weight, initial=np.inf)
+    high = positions.max(where=has_weight, initial=-np.inf)
+    edges = np.histogram_bin_edges([low, high], _HISTOGRAM_BARS)
+    positions -= edges[0]
+    positions /= edges[1] - edges[0]
+    cells = positions.clip(0, _HISTOGRAM_BARS - 1, out=positions).astype(np.intp)
+    cells += events.labels * _HISTOGRAM_BARS
+    sums = np.bincount(cells, weights, n_bins * _HISTOGRAM_BARS)
+    return edges, sums.reshape(n_bins, -1) / sums.sum()
 
 
 def _scatter(

@@ -36,7 +36,9 @@ def plot_summary(
     if isinstance(result, PartitionResult):
         binned = result._binned
     else:
-        task = Task.of(events.sample, result.criterion, result.n_bins)
+        # A direction that the fit dropped as rounding must not count as lost.
+        rank_rtol = result.transform.rank_rtol if result.transform.dropped_directions else None
+        task = Task.of(events.sample, result.criterion, result.n_bins, rank_rtol)
         binned = task.binned(events.labels).checked()
     report = report_on(binned)
     panels: list[Panel] = [
