@@ -190,6 +190,41 @@ def test_a_bin_of_two_events_gives_no_verdict():
         nominal, {}, {"other": Sample(np.zeros(900), np.arange(900) < 9)}, yields=(9, 99)
     )
     assert audit.verdict == Verdict.TOO_FEW_EVENTS
+    assert audit.sparse_bins == (1,)
+
+
+@pytest.mark.parametrize(
+    "last_bins",
+    [(0, 0, 7), (0, 7, 0), (-7, 7, 7), (7, 7, -7)],
+    ids=["held", "quoted", "-", "-held"],
+)
+def test_a_bin_that_no_fit_can_use_is_left_out_and_named(last_bins):
+    def audit(*lasts):
+        nominal, quoted, other = (
+            histogram([*SIGNAL, 0], [*(BACKGROUND + change), last], 1000)
+            for change, last in zip((0, 1e3, 3e3), lasts, strict=True)
+        )
+        return audit_binning(nominal, {"quoted": quoted}, {"other": other})
+
+    found, without = audit(*last_bins), audit(0, 0, 0)
+    assert found.findings[0].shift == pytest.approx(without.findings[0].shift)
+    assert found.findings[0].apparent == pytest.approx(without.findings[0].apparent)
+    assert (found.verdict, found.sparse_bins) == (Verdict.TOO_FEW_EVENTS, (2,))
+    assert str(found).endswith("too few events: [2]")
+    assert without.sparse_bins == ()
+
+
+@pytest.mark.parametrize("simulation_error", [False, True])
+@pytest.mark.parametrize("n_events", [60, 5000])
+def test_replicas_fitted_together_equal_those_fitted_alone(monkeypatch, n_events, simulation_error):
+    nominal, a, b = (gaussians(1 + at / 10, n_events, at) for at in range(3))
+    options = {"edges": [-9, -1.5, 0, 1, 2.2, 9], "yields": (50, 900), "n_bootstrap": 100}
+    options |= {"background_uncertainty": math.inf, "simulation_error": simulation_error}
+    together = audit_binning(nominal, {"a": a}, {"b": b}, **options).findings[0]
+    monkeypatch.setattr("scorebin.audit._injection._WORST_CONDITION", 0)
+    alone = audit_binning(nominal, {"a": a}, {"b": b}, **options).findings[0]
+    for name in ("shift_error", "apparent_error", "ratio_error"):
+        assert getattr(together, name) == pytest.approx(getattr(alone, name), rel=1e-7)
 
 
 def test_bad_requests_are_refused():
@@ -206,7 +241,10 @@ def test_bad_requests_are_refused():
         (lambda: audit_binning(sample, {"a": sample}), "without edges"),
         (lambda: audit_binning(sample, {"a": shorter}, edges=[0, 1, 2]), "yields="),
         (lambda: audit_binning(sample, {"a": [sample] * 3}), r"\(down, up\)"),
-        (lambda: audit_binning(Sample([0], [0]), {}, {"a": Sample([0], [1])}), "'a'.*expects none"),
+        (
+            lambda: audit_binning(Sample([0], [1]), {"a": Sample([0], [1])}, signal_strength=0),
+            "zero",
+        ),
     ):
         with pytest.raises(ContractError, match=message):
             call()

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scorebin import _core
 from scorebin._arrays import real_array
 from scorebin._input import as_bin_count
-from scorebin._types import Floats
+from scorebin._types import Floats, Labels
 from scorebin.errors import ContractError
 
 
@@ -20,6 +20,6 @@ def as_inner_edges(values: Any, name: str) -> Floats:
     return edges[1:-1]
 
 
-def bin_of(values: Floats, inner_edges: Floats) -> NDArray[np.intp]:
+def bin_of(values: Floats, inner_edges: Floats) -> Labels:
     """A bin holds its lower edge; values outside the edges join the outer bins."""
-    return np.searchsorted(inner_edges, values, side="right")
+    return _core.locate_cells(values, inner_edges)

@@ -7,16 +7,18 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from scorebin._blas import serial_blas
 from scorebin._edges import as_inner_edges, bin_of
 from scorebin._input import as_flag, as_labels, as_number, as_vector
 from scorebin._progress import counted, shows_progress
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers
-from scorebin.audit._findings import Finding, Verdict, table, worst
+from scorebin.audit._findings import MAX_FAILED_SHARE, Finding, Verdict, table, worst
+from scorebin.audit._injection import Injection
 from scorebin.audit._sample import NOMINAL, Plan, Sample, Trial, Variations, effective_count
 from scorebin.errors import ContractError
-from scorebin.likelihood import Fit, TemplateModel
+from scorebin.likelihood import Fit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,11 +35,16 @@ class BinningAudit(Value):
         quoted source in the fit.
     statistical_uncertainty
         The same without the quoted sources.
+    sparse_bins
+        The bins with too few events for a fit: the nominal sample has none where another has
+        some, or a net weight is negative, as observed or in over 1% of the replicas. The findings
+        that rest on them have no verdict, so merge them with others.
     """
 
     findings: tuple[Finding, ...]
     uncertainty: float
     statistical_uncertainty: float
+    sparse_bins: tuple[int, ...]
 
     _derived: ClassVar[tuple[str, ...]] = ("verdict",)
 
@@ -47,13 +54,17 @@ class BinningAudit(Value):
         return worst(self.findings)
 
     def __str__(self) -> str:
-        return table(self.findings, "bias")
+        lines = [table(self.findings, "bias")]
+        if self.sparse_bins:
+            lines.append(f"Merge the bins with too few events: {list(self.sparse_bins)}")
+        return "\n".join(lines)
 
     def _summary(self) -> dict[str, object]:
         return {"verdict": str(self.verdict), "uncertainty": self.uncertainty}
 
 
 @shows_progress
+@serial_blas()
 def audit_binning(
     nominal: Sample,
     quoted: Variations,
@@ -106,24 +117,27 @@ def audit_binning(
     if background_uncertainty != math.inf:
         background_uncertainty = as_number(background_uncertainty, "background_uncertainty", 0)
     level = as_number(confidence_level, "confidence_level", 0.5, below=1)
+    truth = as_number(signal_strength, "signal_strength", 0)
+    has_variances = as_flag(simulation_error, "simulation_error")
     templates = _fill(plan, _labeller(edges), _totals(plan, yields), n_bootstrap, seed)
-    fitter = _Fitter(
-        plan,
-        templates,
-        as_number(signal_strength, "signal_strength", 0),
-        background_uncertainty,
-        as_flag(simulation_error, "simulation_error"),
-    )
+    model = _Model(plan, templates, truth, background_uncertainty, has_variances)
+
     with_sources, without = (
-        fitter.fit(Trial(NOMINAL, sources), 0).interval(0).half_width
+        model.fitted(Trial(NOMINAL, sources)).observed.interval(0).half_width
         for sources in (tuple(plan.sources), ())
     )
-    findings = []
+    n_effective = {
+        name: min(effective_count(events.weights) for events in sample.classes)
+        for name, sample in plan.samples.items()
+    }
+    findings, sparse_bins = [], set()
     for trial in counted(plan.trials):
-        classes = (events for name in plan.names_in(trial) for events in plan.samples[name].classes)
-        fewest = min(effective_count(events.weights) for events in classes)
-        findings.append(Finding.of(trial.variation, None, *fitter.replicas(trial), fewest, level))
-    return BinningAudit(tuple(findings), with_sources, without)
+        injection, observed, sparse = model.fitted(trial)
+        fewest = 0 if sparse else min(n_effective[name] for name in plan.names_in(trial))
+        replicas = injection.replicas(observed)
+        findings.append(Finding.of(trial.variation, None, *replicas, fewest, level))
+        sparse_bins.update(sparse)
+    return BinningAudit(tuple(findings), with_sources, without, tuple(sorted(sparse_bins)))
 
 
 class _Template(NamedTuple):
@@ -139,7 +153,7 @@ def _labeller(edges: Any) -> Callable[[Floats, str], Labels]:
             values, len(values), name=f"without edges, the bin labels of {name!r}"
         )[0]
     inner = as_inner_edges(edges, "edges")
-    return lambda values, _: bin_of(values, inner).astype(np.int32)
+    return lambda values, _: bin_of(values, inner)
 
 
 def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
@@ -186,62 +200,46 @@ def _fill(
     return templates
 
 
-@dataclass(frozen=True)
-class _Fitter:
+class _Fitted(NamedTuple):
+    injection: Injection
+    observed: Fit
+    sparse_bins: list[int]
+
+
+class _Model(NamedTuple):
     plan: Plan
     templates: dict[str, list[_Template]]
     truth: float
     background_uncertainty: float
-    simulation_error: bool
+    has_variances: bool
 
-    def replicas(self, trial: Trial) -> tuple[Floats, Floats]:
-        """The bias and the interval's reach towards the truth, as observed and in each replica."""
-        observed = self.fit(trial, 0)
-        interval = observed.interval(0)
-        end = interval.lower if interval.estimate > self.truth else interval.upper
-        results = np.full((len(self.templates[NOMINAL][0].yields), 2), np.nan)
-        for replica, result in enumerate(results):
-            try:
-                fit = self.fit(trial, replica)
-            except ContractError:
-                continue  # A sparse bin came out empty or negative; the verdict counts these.
-            if fit.converged and interval.converged:
-                result[:] = fit.estimates[0], fit.errors[0]
-        # A replica's interval is the observed one, scaled by the change of the Fisher error.
-        reach = abs(end - interval.estimate) * results[:, 1] / observed.errors[0]
-        return results[:, 0] - self.truth, reach
-
-    def fit(self, trial: Trial, replica: int) -> Fit:
+    def fitted(self, trial: Trial) -> _Fitted:
+        """Fit the observed sample, in the bins that a fit can use."""
+        injection = self._injection(trial)
+        impossible = injection.impossible()
+        is_sparse = impossible[0] | (impossible.mean(axis=0) > MAX_FAILED_SHARE)
+        injection = injection.in_bins(~impossible[0] & (injection.expected[0] > 0))
         try:
-            return self._model(trial.sources, replica).fit(self._expected(trial.variation, replica))
+            if not injection.expected.size:
+                raise ContractError("no bin has a positive nominal yield")
+            return _Fitted(injection, injection.fit(), np.flatnonzero(is_sparse).tolist())
         except ContractError as error:
             raise ContractError(f"cannot fit the sample {trial.variation!r}: {error}") from None
 
-    def _expected(self, name: str, replica: int) -> Floats:
+    def _expected(self, name: str) -> Floats:
         signal, background = self.templates[name]
-        return np.asarray(self.truth * signal.yields[replica] + background.yields[replica])
+        return self.truth * signal.yields + background.yields
 
-    def _model(self, sources: tuple[str, ...], replica: int) -> TemplateModel:
-        signal, background = self.templates[NOMINAL]
-        expected = self._expected(NOMINAL, replica)
-        slopes, names = [signal.yields[replica]], ["signal strength"]
-        for source in sources:
-            *down, up = (self._expected(name, replica) for name in self.plan.sources[source])
-            slopes.append((up - down[0]) / 2 if down else up - expected)
-            names.append(f"source {source}")
-        constraints = dict.fromkeys(range(1, len(slopes)), 1.0)
+    def _injection(self, trial: Trial) -> Injection:
+        (signal, background), expected = self.templates[NOMINAL], self._expected(NOMINAL)
+        slopes, widths = {"signal strength": signal.yields}, [math.inf]
+        for source in trial.sources:
+            *down, up = map(self._expected, self.plan.sources[source])
+            slopes[f"source {source}"] = (up - down[0]) / 2 if down else up - expected
+            widths.append(1.0)
         if self.background_uncertainty > 0:
-            if self.background_uncertainty < math.inf:
-                constraints[len(slopes)] = self.background_uncertainty
-            slopes.append(background.yields[replica])
-            names.append("background normalisation")
-        variances = self.truth**2 * signal.variances + background.variances
-        return TemplateModel(
-            np.column_stack(slopes),
-            np.r_[self.truth, np.zeros(len(slopes) - 1)],
-            expected=expected,
-            names=names,
-            constraints=constraints,
-            variances=variances if self.simulation_error else None,
-            bounds={0: (None, None)},
-        )
+            slopes["background normalisation"] = background.yields
+            widths.append(self.background_uncertainty)
+        variances = (self.truth**2 * signal.variances + background.variances) * self.has_variances
+        counts = self._expected(trial.variation)
+        return Injection(slopes, np.array(widths), expected, counts, variances)

@@ -5,13 +5,10 @@ Poisson number of times, as in the usual bootstrap of weighted events, but a rep
 blocks instead of over events.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from scorebin._input import as_integer
-from scorebin._types import Floats
+from scorebin._types import Floats, Labels
 from scorebin.audit._sample import NOMINAL, Sample
 
 _N_BLOCKS = 2048
@@ -26,16 +23,15 @@ class Resampler:
         repeats = [np.bincount(draw, minlength=_N_BLOCKS) for draw in draws]
         self._repeats = np.array([np.ones(_N_BLOCKS), *repeats], dtype=np.uint8)
 
-    def histograms(
-        self, cells: NDArray[Any], weights: Floats, n_cells: int, rows: NDArray[Any] | None = None
-    ) -> Floats:
-        """The weight in each cell: first as observed, then one row for each replica.
-
-        ``rows`` gives the events' positions if they come in another order.
-        """
-        blocks = self._blocks if rows is None else self._blocks[rows]
-        sums = np.bincount(blocks.astype(np.intp) * n_cells + cells, weights, _N_BLOCKS * n_cells)
-        return self._repeats.astype(np.float64) @ sums.reshape(_N_BLOCKS, n_cells)
+    def histograms(self, cells: Labels, weights: Floats, n_cells: int) -> Floats:
+        """The weight in each cell: first as observed, then one row for each replica."""
+        places = np.multiply(cells, _N_BLOCKS, dtype=np.intp)
+        places += self._blocks
+        sums = np.bincount(places, weights, n_cells * _N_BLOCKS).reshape(n_cells, _N_BLOCKS)
+        filled = sums.any(axis=1)
+        histograms = np.zeros((n_cells, len(self._repeats)))
+        histograms[filled] = sums[filled] @ self._repeats.T.astype(np.float64)
+        return histograms.T
 
 
 def resamplers(
@@ -52,7 +48,7 @@ def resamplers(
                 found[other][at]
                 for other in found
                 if (other == NOMINAL and sample.same_events)
-                or np.array_equal(samples[other].classes[at].values, events.values)
+                or events.has_values_of(samples[other].classes[at])
             )
             own.append(next(twins, None) or Resampler(len(events.values), n_replicas, random))
         found[name] = own

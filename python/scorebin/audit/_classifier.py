@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from scorebin._blas import serial_blas
 from scorebin._input import as_number, as_vector
 from scorebin._progress import shows_progress
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import Finding, Verdict, error, table, worst
-from scorebin.audit._roc import RankedClass, Ranking, Roc
+from scorebin.audit._roc import Ranking, Roc
 from scorebin.audit._sample import NOMINAL, Plan, Sample, Variations
 from scorebin.errors import ContractError
 
@@ -64,6 +65,7 @@ class ClassifierAudit(Value):
 
 
 @shows_progress
+@serial_blas()
 def audit_classifier(
     nominal: Sample,
     quoted: Variations,
@@ -107,16 +109,13 @@ def audit_classifier(
     level = as_number(confidence_level, "confidence_level", 0.5, below=1)
 
     replicas, curves, counts = {}, {}, {}
-    nominal_rankings = [Ranking.of(events.values) for events in nominal.classes]
+    ranking = Ranking.of(nominal.signal.values)
     for name, own in resamplers(plan.samples, n_bootstrap, seed).items():
-        classes = []
-        for at, events in enumerate(plan.samples[name].classes):
-            is_shared = np.array_equal(events.values, nominal.classes[at].values)
-            ranking = nominal_rankings[at] if is_shared else Ranking.of(events.values)
-            classes.append(RankedClass(events, ranking, own[at]))
-        roc = Roc(*classes)
-        replicas[name], curves[name] = roc.replicas(targets), roc.rejections(CURVE_EFFICIENCIES)
-        counts[name] = [roc.n_effective(target) for target in targets]
+        sample = plan.samples[name]
+        is_shared = sample.signal.has_values_of(nominal.signal)
+        roc = Roc(sample, ranking if is_shared else Ranking.of(sample.signal.values))
+        replicas[name], counts[name] = roc.replicas(targets, own), roc.n_effective(targets)
+        curves[name] = roc.rejections(CURVE_EFFICIENCIES)
 
     with np.errstate(invalid="ignore"):
         shifts = {name: each / replicas[NOMINAL] - 1 for name, each in replicas.items()}

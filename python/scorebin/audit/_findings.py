@@ -13,7 +13,9 @@ from scorebin._value import Value
 MIN_EVENTS = 10
 """Below this effective count a bootstrap cannot see its own error."""
 
-_MAX_FAILED_SHARE = 0.01
+MAX_FAILED_SHARE = 0.01
+"""Of the replicas, for a verdict."""
+
 _ROUNDING = 1e-9
 
 
@@ -89,7 +91,7 @@ def _measured(values: Floats) -> tuple[float, float]:
 
 def _verdict(margin: Floats, confidence_level: float) -> Verdict:
     is_finite = np.isfinite(margin)
-    if not is_finite[0] or np.mean(~is_finite) > _MAX_FAILED_SHARE:
+    if not is_finite[0] or np.mean(~is_finite) > MAX_FAILED_SHARE:
         return Verdict.TOO_FEW_EVENTS
     # Noise inflates sizes and envelopes. Distances from the observed value count that bias too.
     reach = np.quantile(np.abs(margin[is_finite][1:] - margin[0]), confidence_level)

@@ -1,13 +1,14 @@
 """Background efficiency at fixed signal efficiency, with bootstrap replicas."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scorebin._edges import bin_of
 from scorebin._types import Floats
 from scorebin.audit._bootstrap import Resampler
-from scorebin.audit._sample import Events, effective_count
+from scorebin.audit._sample import Sample, effective_count
 
 # Replicas find their cuts on a grid about each working point, in steps of its standard error.
 _GRID = np.linspace(-4, 4, 17)
@@ -16,97 +17,91 @@ _ROUNDING = 1e-10
 
 
 class Ranking(NamedTuple):
-    """Events from the highest output to the lowest. ``keys`` are minus the outputs."""
+    """Events from the highest output to the lowest."""
 
     rows: NDArray[np.intp]
-    keys: Floats
+    values: Floats
 
     @classmethod
     def of(cls, values: Floats) -> "Ranking":
-        rows = np.argsort(-values)
-        return cls(rows, -values[rows])
-
-
-class RankedClass:
-    """One class of one sample, in the order in which a loosening cut lets it through."""
-
-    def __init__(self, events: Events, ranking: Ranking, resampler: Resampler) -> None:
-        self.ranking, self.resampler = ranking, resampler
-        self.shares = events.weights[ranking.rows] / events.weights.sum()
-        self.cumulative = np.r_[0.0, np.cumsum(self.shares)]
-
-    def counts_passing(self, cuts: Floats) -> NDArray[np.intp]:
-        """For each cut, the count that passes strictly and with its ties, between none and all."""
-        keys = self.ranking.keys
-        pairs = np.column_stack([keys.searchsorted(cuts), keys.searchsorted(cuts, "right")])
-        return np.concatenate([[0], pairs.reshape(-1), [len(keys)]])
-
-    def replicas_passing(self, cuts: Floats) -> Floats:
-        """The efficiency at each of `counts_passing`, as observed and in each replica."""
-        sizes = np.diff(self.counts_passing(cuts), prepend=0)
-        cells = np.repeat(np.arange(len(sizes)), sizes)
-        sums = self.resampler.histograms(cells, self.shares, len(sizes), self.ranking.rows)
-        passing = sums.cumsum(axis=1)
-        totals = passing[:, -1:]
-        return np.asarray(passing / np.where(totals > 0, totals, np.nan))
+        rows = np.argsort(values)[::-1]
+        return cls(rows, values[rows])
 
 
 class Roc:
-    """One sample's ROC curve.
+    """One sample's ROC curve, from the ranking of its signal.
 
     The cut is the tightest that reaches the efficiency. Events that tie with it pass in
     proportion, so that the efficiency is met exactly.
     """
 
-    def __init__(self, signal: RankedClass, background: RankedClass) -> None:
-        self._signal, self._background = signal, background
-        keys = signal.ranking.keys
-        ends = np.flatnonzero(np.r_[keys[1:] > keys[:-1], True])
-        self._keys = keys[ends]
-        # With negative weights the efficiency can fall as the cut loosens.
-        self._reached = np.maximum.accumulate(signal.cumulative[ends + 1])
-        self._n_signal = effective_count(signal.shares)
+    def __init__(self, sample: Sample, ranking: Ranking) -> None:
+        self._classes, self._values = sample.classes, ranking.values
+        reached = sample.signal.weights[ranking.rows]
+        np.cumsum(reached, out=reached)
+        self._total = reached[-1]
+        # A cut cannot part ties, and with negative weights the efficiency can fall as it loosens.
+        reached[:-1][self._values[1:] == self._values[:-1]] = 0
+        self._reached = np.maximum.accumulate(reached, out=reached)
 
     def rejections(self, efficiencies: Floats) -> Floats:
         """The observed rejection at each efficiency."""
-        cuts = self._cuts(efficiencies)
+        edges = self._edges(efficiencies)
         signal, background = (
-            each.cumulative[None, each.counts_passing(cuts)]
-            for each in (self._signal, self._background)
+            np.bincount(bin_of(events.values, edges), events.weights, len(edges) + 1)[None]
+            for events in self._classes
         )
-        return _rejections(signal, background, efficiencies)[:, 0]
+        return _rejections(_passing(signal), _passing(background), efficiencies)[:, 0]
 
-    def replicas(self, efficiencies: Floats) -> Floats:
+    def replicas(self, efficiencies: Floats, resamplers: list[Resampler]) -> Floats:
         """For each efficiency, the observed rejection and then its replicas."""
-        steps = np.sqrt(efficiencies * (1 - efficiencies) / self._n_signal)
-        cuts = self._cuts((efficiencies[:, None] + steps[:, None] * _GRID).reshape(-1))
+        n_signal = effective_count(self._classes[0].weights)
+        steps = np.sqrt(efficiencies * (1 - efficiencies) / n_signal)
+        edges = self._edges(efficiencies[:, None] + steps[:, None] * _GRID)
         signal, background = (
-            each.replicas_passing(cuts) for each in (self._signal, self._background)
+            resampler.histograms(bin_of(events.values, edges), events.weights, len(edges) + 1)
+            for events, resampler in zip(self._classes, resamplers, strict=True)
         )
-        return _rejections(signal, background, efficiencies)
+        return _rejections(_passing(signal), _passing(background), efficiencies)
 
-    def n_effective(self, efficiency: float) -> float:
-        """The smaller of the two classes' effective counts past the cut."""
-        cut = self._cuts(np.array([efficiency]))
-        return min(
-            effective_count(each.shares[: each.counts_passing(cut)[2]])
-            for each in (self._signal, self._background)
-        )
+    def n_effective(self, efficiencies: Floats) -> Floats:
+        """The smaller of the two classes' effective counts past each cut."""
+        cuts, positions = np.unique(self._cuts(efficiencies), return_inverse=True)
+        counts = []
+        for events in self._classes:
+            cells, shares = bin_of(events.values, cuts), events.weights / events.weights.sum()
+            sums, squares = (
+                np.bincount(cells, terms, len(cuts) + 1)[:0:-1].cumsum()[::-1]
+                for terms in (shares, shares**2)
+            )
+            counts.append(sums**2 / np.where((sums > 0) & (squares > 0), squares, np.inf))
+        return np.asarray(np.minimum(*counts)[positions])
 
     def _cuts(self, efficiencies: Floats) -> Floats:
-        first = self._reached.searchsorted(efficiencies - _ROUNDING)
-        return np.unique(self._keys.take(first, mode="clip"))
+        first = self._reached.searchsorted((efficiencies - _ROUNDING) * self._total)
+        return np.asarray(self._values[first.clip(max=len(self._values) - 1)])
+
+    def _edges(self, efficiencies: Floats) -> Floats:
+        """Edges about each cut that give the events that tie with it a cell of their own."""
+        cuts = np.unique(self._cuts(efficiencies))
+        return np.column_stack([cuts, np.nextafter(cuts, np.inf)]).reshape(-1)
+
+
+def _passing(sums: NDArray[Any]) -> Floats:
+    """The share of each row that passes, from none to all, as the cut loosens cell by cell."""
+    passing = np.zeros((len(sums), sums.shape[1] + 1))
+    np.cumsum(sums[:, ::-1], axis=1, out=passing[:, 1:])
+    totals = passing[:, -1:]
+    return np.asarray(passing / np.where(totals > 0, totals, np.nan))
 
 
 def _rejections(signal: Floats, background: Floats, efficiencies: Floats) -> Floats:
     """Follow each row's polyline to where the signal first reaches each efficiency."""
+    reached = np.maximum.accumulate(signal[:, 1:-1], axis=1)
+    ends = np.array([row.searchsorted(efficiencies - _ROUNDING) for row in reached]).T + 1
     rows = np.arange(len(signal))
-    passing = []
-    for efficiency in efficiencies:
-        end = np.argmax(signal[:, 1:] >= efficiency - _ROUNDING, axis=1) + 1
-        low, high = signal[rows, end - 1], signal[rows, end]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            part = ((efficiency - low) / (high - low)).clip(0, 1)
-        passing.append((1 - part) * background[rows, end - 1] + part * background[rows, end])
-    with np.errstate(divide="ignore"):
+    low, high = signal[rows, ends - 1], signal[rows, ends]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        part = ((efficiencies[:, None] - low) / (high - low)).clip(0, 1)
+        passing = (1 - part) * background[rows, ends - 1] + part * background[rows, ends]
         return np.asarray(1 / np.maximum(passing, 0.0))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import norm
 
 from scorebin._arrays import check_same_rows, snapshot
 from scorebin._input import as_flag, as_vector, as_weights, listed
@@ -33,6 +34,12 @@ class Events(NamedTuple):
         stored = np.ones(len(vector)) if given is None else given
         return cls(snapshot(vector), snapshot(stored), given is not None)
 
+    def has_values_of(self, other: "Events") -> bool:
+        # Comparing the first few spares a pass for each pair of unrelated samples.
+        return self.values is other.values or all(
+            np.array_equal(self.values[:stop], other.values[:stop]) for stop in (64, None)
+        )
+
     def reweighted(self, weights: Any, name: str) -> "Events":
         if weights is None:
             return self
@@ -41,10 +48,8 @@ class Events(NamedTuple):
 
 def effective_count(weights: Floats) -> float:
     """The number of unweighted events whose sum would be as precise."""
-    if weights.sum() <= 0:
-        return 0.0
-    scaled = weights / np.abs(weights).max()
-    return float(scaled.sum() ** 2 / np.square(scaled).sum())
+    # BLAS's norm does not overflow.
+    return float(weights.sum() / norm(weights, check_finite=False)) ** 2
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)

@@ -106,7 +106,7 @@ class Deviance:
             return None
         excess = (self.expected - counts) + change
         if not exact.all():
-            excess = np.where(exact, excess, _profiled_excess(excess, counts, variances))
+            excess = np.where(exact, excess, profiled_excess(excess, counts, variances))
         mean = counts + excess
         if (filled & (mean <= 0)).any():
             return None
@@ -158,7 +158,7 @@ class Deviance:
         return np.clip(shifts, self.lower, self.upper)
 
 
-def _profiled_excess(excess: Floats, counts: Floats, variances: Floats) -> Floats:
+def profiled_excess(excess: Floats, counts: Floats, variances: Floats) -> Floats:
     """Yield less counts once a Gaussian shift of each bin is profiled (Barlow-Beeston)."""
     linear = counts + variances - excess
     root = np.sqrt((counts + excess - variances) ** 2 + 4 * counts * variances)
