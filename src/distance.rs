@@ -7,7 +7,11 @@
 //! The covariance is piecewise linear and homogeneous in `x`. One sweep over the sorted rows gives
 //! its slopes, and Euler's theorem turns the slopes into the value.
 
+use bytemuck::{Pod, Zeroable};
+
+use crate::buffer::Buffer;
 use crate::parallel::{self, Control};
+use crate::scalar::ordered_bits;
 use crate::{Error, Result};
 
 /// Which derivatives to return beside the value.
@@ -51,7 +55,7 @@ pub fn correlation(
     }
     let norm = x.variance.sqrt() * y.variance.sqrt();
     let x_slopes = x.covariance_slopes(&y, control)?;
-    let value = (x.integrate(&x_slopes) / norm).max(0.0);
+    let value = (x.sorted.dot(|point| point.depth, &x_slopes) / norm).max(0.0);
     let y_slopes = wanted.by_y.then(|| y.covariance_slopes(&x, control));
     Ok(Correlation {
         value,
@@ -89,7 +93,8 @@ impl<'a> Weights<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Point {
     row: usize,
     weight: f64,
@@ -98,7 +103,8 @@ struct Point {
 }
 
 /// What a sweep along the other variable needs to know about a row.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Place {
     depth: f64,
     /// The mean of the kernel over all other rows.
@@ -108,53 +114,69 @@ struct Place {
 }
 
 /// One number for each point of each side.
-type BySide = Vec<Vec<f64>>;
+type BySide = [Buffer<f64>; 2];
 
 /// One variable's rows of non-zero weight, below and above the median, outermost first.
-struct Axis {
-    sides: [Vec<Point>; 2],
-    places: Vec<Place>,
+struct Sorted {
+    points: Buffer<Point>,
+    n_below: usize,
+    n_rows: usize,
     total: f64,
     /// Half the length that a depth of 1 stands for. The whole length could overflow.
     half_unit: f64,
-    grand_mean: f64,
-    variance: f64,
-    variance_slopes: BySide,
 }
 
-impl Axis {
+impl Sorted {
     fn new(values: &[f64], weights: &Weights) -> Self {
-        let (sides, half_unit) = split_at_median(values, weights);
-        let mut axis = Self {
-            sides,
-            places: vec![Place::default(); values.len()],
+        let rows = (0..values.len()).filter(|&row| weights.of(row) != 0.0);
+        let mut points = Buffer::<Point>::zeros(rows.clone().count());
+        for (point, row) in points.iter_mut().zip(rows) {
+            *point = Point {
+                row,
+                weight: weights.of(row),
+                depth: 0.5 * values[row],
+            };
+        }
+        parallel::sort_by_key(&mut points, |point| ordered_bits(point.depth));
+        let mut below = 0.0;
+        let passes_half = |point: &&Point| {
+            below += point.weight;
+            2.0 * below >= weights.total
+        };
+        let median = points.iter().find(passes_half).unwrap_or(&points[0]).depth;
+        let half_unit = (median - points[0].depth)
+            .max(points[points.len() - 1].depth - median)
+            .max(f64::MIN_POSITIVE);
+        let n_below = points.partition_point(|point| point.depth < median);
+        for point in points.iter_mut() {
+            point.depth = (point.depth - median).abs() / half_unit;
+        }
+        points[n_below..].reverse();
+        Self {
+            points,
+            n_below,
+            n_rows: values.len(),
             total: weights.total,
             half_unit,
-            grand_mean: 0.0,
-            variance: 0.0,
-            variance_slopes: Vec::new(),
-        };
-        let means = axis.sides.each_ref().map(|side| axis.kernel_means(side));
-        for (index, side) in axis.sides.iter().enumerate() {
-            for (position, (point, &mean)) in side.iter().zip(&means[index]).enumerate() {
-                let (depth, slot) = (point.depth, 2 * position + index);
-                axis.places[point.row] = Place { depth, mean, slot };
-                axis.grand_mean += point.weight * mean / axis.total;
-            }
         }
-        axis.variance_slopes = (axis.sides.iter().zip(&means))
-            .map(|(side, means)| {
-                // Against any row further out, the kernel is the row's own depth.
-                let kernel_sum = |at: usize, beyond: f64| side[at].depth * beyond;
-                axis.centred_slopes(side, means, axis.grand_mean, kernel_sum)
-            })
-            .collect();
-        axis.variance = axis.integrate(&axis.variance_slopes);
-        axis
     }
 
-    fn kernel_means(&self, side: &[Point]) -> Vec<f64> {
-        let mut means = vec![0.0; side.len()];
+    fn sides(&self) -> [&[Point]; 2] {
+        self.points.split_at(self.n_below).into()
+    }
+
+    /// The sum over points of `factor` times their `numbers`.
+    fn dot(&self, factor: impl Fn(&Point) -> f64, numbers: &BySide) -> f64 {
+        (self
+            .points
+            .iter()
+            .zip(numbers[0].iter().chain(&*numbers[1])))
+        .map(|(point, number)| factor(point) * number)
+        .sum()
+    }
+
+    fn kernel_means(&self, side: &[Point]) -> Buffer<f64> {
+        let mut means = Buffer::zeros(side.len());
         let (mut within, mut beyond) = (0.0, 0.0);
         for (mean, point) in means.iter_mut().zip(side).rev() {
             *mean = within;
@@ -173,115 +195,122 @@ impl Axis {
     fn centred_slopes(
         &self,
         side: &[Point],
-        means: &[f64],
+        mean: impl Fn(usize) -> f64,
         grand_mean: f64,
         kernel_sum: impl Fn(usize, f64) -> f64,
-    ) -> Vec<f64> {
-        let mut slopes = Vec::with_capacity(side.len());
-        let (mut weight, mut moment) = (0.0, 0.0);
+    ) -> Buffer<f64> {
+        let mut slopes = Buffer::zeros(side.len());
+        let (mut start, mut weight, mut moment) = (0, 0.0, 0.0);
         let factor = 2.0 / (self.total * self.total);
         for ties in side.chunk_by(|a, b| a.depth == b.depth) {
-            let (start, weight_before, moment_before) = (slopes.len(), weight, moment);
-            for (point, mean) in ties.iter().zip(&means[start..]) {
+            let (weight_before, moment_before) = (weight, moment);
+            for (point, at) in ties.iter().zip(start..) {
                 weight += point.weight;
-                moment += point.weight * mean;
+                moment += point.weight * mean(at);
             }
             let beyond = f64::midpoint(weight_before, weight);
             let beyond_means = f64::midpoint(moment_before, moment);
-            slopes.extend(ties.iter().zip(start..).map(|(point, at)| {
-                let centring = (means[at] - grand_mean) * beyond + beyond_means;
-                factor * point.weight * (kernel_sum(at, beyond) - centring)
-            }));
+            for (point, at) in ties.iter().zip(start..) {
+                let centring = (mean(at) - grand_mean) * beyond + beyond_means;
+                slopes[at] = factor * point.weight * (kernel_sum(at, beyond) - centring);
+            }
+            start += ties.len();
         }
         slopes
     }
+}
 
-    fn covariance_slopes(&self, other: &Self, control: &Control) -> Result<BySide> {
-        parallel::try_map(&self.sides, |side| {
-            let places: Vec<Place> = side.iter().map(|point| other.places[point.row]).collect();
-            let sums = KernelSums::new(other).sweep(side, &places, control)?;
-            let means: Vec<f64> = places.iter().map(|place| place.mean).collect();
-            Ok(self.centred_slopes(side, &means, other.grand_mean, |at, _| sums[at]))
-        })
+/// One variable, with the means of its kernel and its distance variance.
+struct Axis {
+    sorted: Sorted,
+    means: BySide,
+    grand_mean: f64,
+    variance: f64,
+    variance_slopes: BySide,
+}
+
+impl Axis {
+    fn new(values: &[f64], weights: &Weights) -> Self {
+        let sorted = Sorted::new(values, weights);
+        let sides = sorted.sides();
+        let means = sides.map(|side| sorted.kernel_means(side));
+        let grand_mean = sorted.dot(|point| point.weight, &means) / sorted.total;
+        let variance_slopes = [0, 1].map(|index| {
+            let (side, means) = (sides[index], &*means[index]);
+            // Against any row further out, the kernel is the row's own depth.
+            let kernel_sum = |at: usize, beyond: f64| side[at].depth * beyond;
+            sorted.centred_slopes(side, |at| means[at], grand_mean, kernel_sum)
+        });
+        Self {
+            variance: sorted.dot(|point| point.depth, &variance_slopes),
+            sorted,
+            means,
+            grand_mean,
+            variance_slopes,
+        }
     }
 
-    fn integrate(&self, slopes: &BySide) -> f64 {
-        (self.sides.iter().flatten().zip(slopes.iter().flatten()))
-            .map(|(point, slope)| point.depth * slope)
-            .sum()
+    fn places_by_row(&self) -> Buffer<Place> {
+        let mut places = Buffer::zeros(self.sorted.n_rows);
+        for (index, side) in self.sorted.sides().into_iter().enumerate() {
+            for (position, (point, &mean)) in side.iter().zip(&*self.means[index]).enumerate() {
+                let (depth, slot) = (point.depth, 2 * position + index);
+                places[point.row] = Place { depth, mean, slot };
+            }
+        }
+        places
+    }
+
+    fn covariance_slopes(&self, other: &Self, control: &Control) -> Result<BySide> {
+        let (sides, by_row) = (self.sorted.sides(), other.places_by_row());
+        let gather = |side: &[Point]| {
+            let mut places = Buffer::zeros(side.len());
+            for (place, point) in places.iter_mut().zip(side) {
+                *place = by_row[point.row];
+            }
+            places
+        };
+        let places = parallel::join(|| gather(sides[0]), || gather(sides[1]));
+        drop(by_row);
+        let slopes = |side: &[Point], places: &[Place]| -> Result<_> {
+            let sums = KernelSums::new(&other.sorted).sweep(side, places, control)?;
+            let (mean, sum) = (|at: usize| places[at].mean, |at: usize, _| sums[at]);
+            Ok((self.sorted).centred_slopes(side, mean, other.grand_mean, sum))
+        };
+        let (below, above) = parallel::join(
+            || slopes(sides[0], &places.0),
+            || slopes(sides[1], &places.1),
+        );
+        Ok([below?, above?])
     }
 
     fn gradient(&self, covariance_slopes: &BySide, norm: f64, value: f64) -> Vec<f64> {
-        let mut gradient = vec![0.0; self.places.len()];
+        let mut gradient = vec![0.0; self.sorted.n_rows];
         for (index, direction) in [-0.5, 0.5].into_iter().enumerate() {
-            let slopes = (covariance_slopes[index].iter()).zip(&self.variance_slopes[index]);
-            for (point, (covariance, variance)) in self.sides[index].iter().zip(slopes) {
+            let slopes = (covariance_slopes[index].iter()).zip(&*self.variance_slopes[index]);
+            for (point, (covariance, variance)) in self.sorted.sides()[index].iter().zip(slopes) {
                 let by_depth = covariance / norm - value * variance / self.variance;
-                gradient[point.row] = direction * by_depth / self.half_unit;
+                gradient[point.row] = direction * by_depth / self.sorted.half_unit;
             }
         }
         gradient
     }
 }
 
-/// The two sides of an [`Axis`], and its `half_unit`.
-fn split_at_median(values: &[f64], weights: &Weights) -> ([Vec<Point>; 2], f64) {
-    let mut order: Vec<(u64, usize)> = Vec::with_capacity(values.len());
-    let rows = (0..values.len()).filter(|&row| weights.of(row) != 0.0);
-    order.extend(rows.map(|row| (sort_key(values[row]), row)));
-    order.sort_unstable_by_key(|&(key, _)| key);
-    let mut points: Vec<Point> = (order.into_iter())
-        .map(|(key, row)| Point {
-            row,
-            weight: weights.of(row),
-            depth: 0.5 * from_sort_key(key),
-        })
-        .collect();
-    let mut below = 0.0;
-    let passes_half = |point: &&Point| {
-        below += point.weight;
-        2.0 * below >= weights.total
-    };
-    let median = points.iter().find(passes_half).unwrap_or(&points[0]).depth;
-    let half_unit = (median - points[0].depth)
-        .max(points[points.len() - 1].depth - median)
-        .max(f64::MIN_POSITIVE);
-    let n_below = points.partition_point(|point| point.depth < median);
-    for point in &mut points {
-        point.depth = (point.depth - median).abs() / half_unit;
-    }
-    let above = points.drain(n_below..).rev().collect();
-    ([points, above], half_unit)
-}
-
-/// An integer in the same order as the value; integers sort faster.
-fn sort_key(value: f64) -> u64 {
-    let bits = value.to_bits();
-    if bits >> 63 == 0 {
-        bits | 1 << 63
-    } else {
-        !bits
-    }
-}
-
-fn from_sort_key(key: u64) -> f64 {
-    f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
-}
-
 /// The weighted sum of one axis's kernel between a row and the rows added so far.
 struct KernelSums {
     /// For each side, a Fenwick tree of weight and weight times depth. Entry 0 holds the totals.
-    trees: [Vec<[f64; 2]>; 2],
+    trees: [Buffer<[f64; 2]>; 2],
 }
 
 impl KernelSums {
-    fn new(axis: &Axis) -> Self {
-        let trees = (axis.sides.each_ref()).map(|side| vec![[0.0; 2]; side.len() + 1]);
+    fn new(sorted: &Sorted) -> Self {
+        let trees = sorted.sides().map(|side| Buffer::zeros(side.len() + 1));
         Self { trees }
     }
 
     fn add(&mut self, place: &Place, weight: f64) {
-        let tree = &mut self.trees[place.slot % 2];
+        let tree = &mut *self.trees[place.slot % 2];
         let moment = weight * place.depth;
         tree[0][1] += moment;
         let mut node = place.slot / 2 + 1;
@@ -292,7 +321,7 @@ impl KernelSums {
     }
 
     fn against(&self, place: &Place) -> f64 {
-        let tree = &self.trees[place.slot % 2];
+        let tree = &*self.trees[place.slot % 2];
         let (mut weight, mut moment) = (0.0, 0.0);
         let mut node = place.slot / 2;
         while node > 0 {
@@ -304,26 +333,29 @@ impl KernelSums {
     }
 
     /// For each point, the sum over those before it in `side`, with ties counting half.
-    fn sweep(mut self, side: &[Point], places: &[Place], control: &Control) -> Result<Vec<f64>> {
-        let mut sums = Vec::with_capacity(side.len());
+    fn sweep(mut self, side: &[Point], places: &[Place], control: &Control) -> Result<Buffer<f64>> {
+        let (mut all, mut start) = (Buffer::zeros(side.len()), 0);
         for ties in side.chunk_by(|a, b| a.depth == b.depth) {
             control.check()?;
-            let start = sums.len();
-            let places = &places[start..start + ties.len()];
+            let range = start..start + ties.len();
+            start = range.end;
+            let (places, sums) = (&places[range.clone()], &mut all[range]);
             if let ([point], [place]) = (ties, places) {
-                sums.push(self.against(place) + 0.5 * point.weight * place.depth);
+                sums[0] = self.against(place) + 0.5 * point.weight * place.depth;
                 self.add(place, point.weight);
                 continue;
             }
-            sums.extend(places.iter().map(|place| self.against(place)));
+            for (sum, place) in sums.iter_mut().zip(places) {
+                *sum = self.against(place);
+            }
             for (point, place) in ties.iter().zip(places) {
                 self.add(place, point.weight);
             }
-            for (sum, place) in sums[start..].iter_mut().zip(places) {
+            for (sum, place) in sums.iter_mut().zip(places) {
                 *sum = f64::midpoint(*sum, self.against(place));
             }
         }
-        Ok(sums)
+        Ok(all)
     }
 }
 

@@ -57,7 +57,7 @@ pub fn locate(thresholds: &[f64], value: f64) -> usize {
 
 /// An integer that sorts as the float does.
 #[inline(always)]
-fn ordered_bits(value: f64) -> i64 {
+pub(crate) fn ordered_bits(value: f64) -> i64 {
     let bits = value.to_bits() as i64;
     bits ^ (((bits >> 63) as u64) >> 1) as i64
 }
