@@ -90,6 +90,12 @@ def test_single_precision_does_not_invent_a_direction():
     assert FisherBinner(4).fit(scores).quantizer_.rank == 2
 
 
+def test_the_default_has_no_more_bins_than_distinct_rows_with_weight():
+    scores = np.repeat([[0.0], [-0.0], [1], [2], [3]], 1000, axis=0)
+    assert FisherBinner().fit(scores).n_bins_ == 4
+    assert FisherBinner().fit(scores, sample_weight=scores[:, 0] != 2).n_bins_ == 3
+
+
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="masked entry"):
         FisherBinner().fit(np.ma.masked_greater(SCORES.to_numpy(), 2))

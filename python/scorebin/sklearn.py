@@ -5,8 +5,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from scorebin import _core
 from scorebin._arrays import check_same_rows, named_columns, real_array
 from scorebin._extras import needs_extra
+from scorebin._frame import Rows
 from scorebin._input import as_choice, as_table, as_vector, as_weights
 from scorebin._lazy import refuse_lazy
 from scorebin._task import Task
@@ -157,8 +159,4 @@ class FisherBinner(TransformerMixin, BaseEstimator):
 
 def _usual_bins(sample: ScoreSample) -> int:
     wanted = max(_USUAL_BINS, sample.scores.shape[1] + 1)
-    rows = sample.scores if sample.given_weights is None else sample.scores[sample.weights != 0]
-    # The first rows nearly always settle it, which saves sorting them all.
-    if len(np.unique(rows[: 100 * wanted], axis=0)) >= wanted:
-        return wanted
-    return min(wanted, len(np.unique(rows, axis=0)))
+    return _core.count_distinct(Rows.of(sample, None), wanted)

@@ -3,7 +3,7 @@
 //! Rows without weight are left out, equal rows become one, and rows of negative weight are
 //! merged with their neighbours, so every row of the table has a positive weight.
 
-mod duplicates;
+pub mod duplicates;
 mod signed;
 
 use crate::criterion::Criterion;

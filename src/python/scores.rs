@@ -7,6 +7,7 @@ use super::arrays::{Array2, from_matrix, slice, to_matrix};
 use super::runner::run;
 use crate::frame::{Frame, FrameOptions};
 use crate::parallel::Control;
+use crate::problem::duplicates;
 use crate::rows::Rows;
 use crate::rule::Rule;
 
@@ -119,6 +120,11 @@ fn fingerprint(rows: PyRows<'_>) -> PyResult<u64> {
     rows.run(1, |rows, _| Ok(rows.fingerprint()))
 }
 
+#[pyfunction]
+fn count_distinct(rows: PyRows<'_>, enough: usize) -> PyResult<usize> {
+    rows.run(1, |rows, _| Ok(duplicates::count_distinct(&rows, enough)))
+}
+
 /// Runs a job that labels the rows, writing straight into the array that Python gets.
 pub fn labelling<'py, T: Send>(
     rows: &PyRows<'py>,
@@ -161,5 +167,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(frame, module)?)?;
     module.add_function(wrap_pyfunction!(bin_totals, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
+    module.add_function(wrap_pyfunction!(count_distinct, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)
 }
