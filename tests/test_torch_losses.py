@@ -103,7 +103,8 @@ def test_disco_matches_dense_autograd_through_ties(batch):
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 4])
-def test_mode_matches_a_polynomial_fit_at_every_output(batch, order):
+def test_mode_matches_a_polynomial_fit_at_every_output(batch, order, monkeypatch):
+    monkeypatch.setattr("scorebin.decorrelation._torch.penalties._WALK_NUMBERS", 100)
     output, nuisance, weights = (each.detach().numpy() for each in batch)
     nuisance, weights = np.floor(7 * nuisance), weights + 0.15
     points = np.unique(nuisance)

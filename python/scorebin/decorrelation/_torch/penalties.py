@@ -10,11 +10,14 @@ from torch.autograd.function import once_differentiable
 
 from scorebin._edges import bin_of
 from scorebin._input import as_integer, as_vector
-from scorebin._types import Floats
+from scorebin._types import Floats, Labels
 from scorebin.decorrelation._distance import value_and_gradients
 from scorebin.decorrelation._groups import as_bins, equal_weight_edges
 from scorebin.decorrelation._torch.batch import constant, flattened, like, on_host
 from scorebin.errors import ContractError
+
+# The running sums are taken a stretch at a time, so that they stay in the cache.
+_WALK_NUMBERS = 1 << 15
 
 
 class _DistanceCorrelation(torch.autograd.Function):
@@ -94,18 +97,18 @@ class MoDe(nn.Module):
         """The penalty of one batch. The arguments are those of `DisCo.forward`."""
         output, values, weights = flattened(output, constant(nuisance, "nuisance"), weights)
         order = np.argsort(as_vector(on_host(output), "output"))
-        steps = self._residual_steps(values, weights / weights.sum())[order]
-        heights = np.square(np.cumsum(steps, axis=0, out=steps), out=steps).sum(axis=1)
-        # The integrand is constant between neighbouring outputs, so the penalty is linear in them.
-        gaps = output[torch.as_tensor(order, device=output.device)].diff()
-        return (gaps * like(heights[:-1], output)).sum()
-
-    def _residual_steps(self, values: Floats, shares: Floats) -> Floats:
-        """What each event adds to ``sqrt(b_m) (F_m - P_m)``, in an orthonormal basis."""
+        shares = weights / weights.sum()
         edges = self.bins
         if isinstance(edges, int):
             edges = equal_weight_edges(values, shares, edges)
         index = bin_of(values, edges)
+        heights = _squared_walk(self._residuals(values, shares, index), index[order], shares[order])
+        # The integrand is constant between neighbouring outputs, so the penalty is linear in them.
+        gaps = output[torch.as_tensor(order, device=output.device)].diff()
+        return (gaps * like(heights[:-1], output)).sum()
+
+    def _residuals(self, values: Floats, shares: Floats, index: Labels) -> Floats:
+        """What a unit share in each bin adds to ``sqrt(b_m) (F_m - P_m)``, in a rotated basis."""
         bin_shares = np.bincount(index, shares)
         used = np.bincount(index, np.abs(shares)) > 0
         if (impossible := np.flatnonzero(used & (bin_shares <= 0))).size:
@@ -123,7 +126,21 @@ class MoDe(nn.Module):
         basis = np.linalg.qr(design / root[:, None], mode="complete").Q
         residual = np.zeros((len(used), max(len(root) - self.order - 1, 0)))
         residual[used] = basis[:, self.order + 1 :] / root[:, None]
-        return residual[index] * shares[:, None]
+        return residual
+
+
+def _squared_walk(steps: Floats, index: Labels, shares: Floats) -> Floats:
+    """The squared length of each running sum of ``shares * steps[index]``."""
+    heights, position = np.empty(len(index)), np.zeros(steps.shape[1])
+    size = _WALK_NUMBERS // len(steps)
+    for start in range(0, len(index), size):
+        rows = slice(start, start + size)
+        walk = steps.take(index[rows], axis=0)
+        walk *= shares[rows, None]
+        walk[0] += position
+        position = np.cumsum(walk, axis=0, out=walk)[-1]
+        heights[rows] = np.einsum("ij,ij->i", walk, walk)
+    return heights
 
 
 class Flatness(MoDe):
