@@ -144,6 +144,12 @@ def test_default_planing_removes_the_dependence_even_in_the_tails(masses):
     assert distance_correlation(mass, labels, planed) < 0.001
 
 
+@pytest.mark.parametrize("bins", [1, 2, 3])
+def test_planing_uses_as_many_bins_as_it_may(masses, bins):
+    mass, labels, _ = masses
+    assert len(np.unique(planing_weights(mass, labels, bins=bins)[~labels])) == bins
+
+
 def test_planing_merges_or_refuses_bins_without_background():
     nuisance, labels = [0, 1, 2, 0, 1, 1], [1, 1, 1, 0, 0, 0]
     assert planing_weights(nuisance, labels) == pytest.approx(np.ones(6))

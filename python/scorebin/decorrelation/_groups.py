@@ -24,7 +24,7 @@ def signal_mask(labels: ArrayLike, weights: Floats) -> NDArray[np.bool_]:
     """Check class labels, and that each class has a positive net weight."""
     is_signal = as_binary(labels, "labels", len(weights), "1 for signal or 0 for background")
     for name, rows in (("signal", is_signal), ("background", ~is_signal)):
-        if weights[rows].sum() <= 0:
+        if weights.compress(rows).sum() <= 0:
             raise ContractError(f"the {name} has no events, or no positive net weight")
     return is_signal
 

@@ -66,8 +66,12 @@ def _shared_edges(
     values: Floats, weights: Floats, is_signal: NDArray[np.bool_], n_bins: int
 ) -> Floats:
     """Both classes' quantiles, thinned until each class has a positive weight in every bin."""
-    classes = [(values[rows], weights[rows]) for rows in (is_signal, ~is_signal)]
-    edges = np.union1d(*(equal_weight_edges(*each, (n_bins + 1) // 2) for each in classes))
+    classes = [(values.compress(rows), weights.compress(rows)) for rows in (is_signal, ~is_signal)]
+    signal, background = classes
+    edges = np.union1d(
+        equal_weight_edges(*signal, n_bins // 2 + 1),
+        equal_weight_edges(*background, (n_bins + 1) // 2),
+    )
     for own_values, own_weights in classes:
         lower_edges = np.r_[-np.inf, edges]
         sums = np.bincount(bin_of(own_values, edges), own_weights, len(lower_edges))
