@@ -112,8 +112,12 @@ impl<'a> Search<'a> {
         let mut grown = (f64::NEG_INFINITY, 0);
         if shorter.is_finite() {
             self.path.carry_inverse(self.end, start);
-            let values =
-                (0..self.n_bins).map(|bin| (shorter + self.path.change::<0>(start, bin), bin));
+            let values = (0..self.n_bins).map(|bin| {
+                (
+                    shorter + self.path.change::<0>(start, bin, f64::INFINITY),
+                    bin,
+                )
+            });
             grown = values.fold(
                 grown,
                 |best, next| if next.0 > best.0 { next } else { best },
@@ -133,7 +137,9 @@ impl<'a> Search<'a> {
         self.path.restart(rows.start);
         let mut value = 0.0;
         for row in rows {
-            value += self.path.change::<0>(row, labels[row].into());
+            value += self
+                .path
+                .change::<0>(row, labels[row].into(), f64::INFINITY);
             if !value.is_finite() {
                 break;
             }
@@ -164,9 +170,10 @@ impl<'a> Search<'a> {
         let first = self.branches.len();
         // Splitting a bin never loses, so the last rows must open the bins that are still empty.
         let may_join = self.end - row > self.n_bins - n_open;
+        let slack = self.slack(row, value);
         for bin in 0..if may_join { n_open } else { 0 } {
-            let reached = value + self.path.change::<RANK>(row, bin);
-            if self.is_promising(row, reached) {
+            let reached = value + self.path.change::<RANK>(row, bin, slack);
+            if self.slack(row, reached) > 0.0 {
                 self.branches.push((reached, bin));
             }
         }
@@ -180,7 +187,7 @@ impl<'a> Search<'a> {
         while is_finished
             && self.branches.len() > first
             && let Some((reached, bin)) = self.branches.pop()
-            && self.is_promising(row, reached)
+            && self.slack(row, reached) > 0.0
         {
             self.labels[row] = bin as Label;
             self.path.place::<RANK>(row, bin);
@@ -191,8 +198,9 @@ impl<'a> Search<'a> {
         Ok(is_finished)
     }
 
+    /// By how much a branch that has `reached` this value with `row` placed could still win.
     #[inline(always)]
-    fn is_promising(&self, row: usize, reached: f64) -> bool {
-        reached + self.optima[row + 1] > self.best_value + self.tolerance
+    fn slack(&self, row: usize, reached: f64) -> f64 {
+        (reached + self.optima[row + 1]) - (self.best_value + self.tolerance)
     }
 }

@@ -137,26 +137,43 @@ impl<'a> Path<'a> {
             .copy_within(from * size..(from + 1) * size, to * size);
     }
 
-    /// The share of the determinant that is lost if `row` joins `bin`, and their pooled weight.
+    /// Sets `offset` to run from the mean of `bin` to `row`, and returns their pooled weight.
     #[inline(always)]
-    fn loss<const RANK: usize>(&mut self, row: usize, bin: usize) -> (f64, f64) {
+    fn aim<const RANK: usize>(&mut self, row: usize, bin: usize) -> f64 {
         let rank = self.rank::<RANK>();
-        let (offset, pull) = (&mut self.offset[..rank], &mut self.pull[..rank]);
-        let bin = &self.bins[bin * (rank + 1)..][..=rank];
+        let (offset, bin) = (
+            &mut self.offset[..rank],
+            &self.bins[bin * (rank + 1)..][..=rank],
+        );
         offset.copy_from_slice(&column(&self.points.coordinates, row)[..rank]);
         add_scaled(offset, -1.0, &bin[..rank]);
+        pooled(self.points.weights[row], bin[rank])
+    }
+
+    /// The squared length of `offset` in the inverse information before `row`. Sets `pull`.
+    #[inline(always)]
+    fn leverage<const RANK: usize>(&mut self, row: usize) -> f64 {
+        let rank = self.rank::<RANK>();
+        let (offset, pull) = (&self.offset[..rank], &mut self.pull[..rank]);
         let inverse = &self.inverses[row * rank * rank..][..rank * rank];
         for (pull, line) in pull.iter_mut().zip(inverse.chunks_exact(rank)) {
             *pull = dot(line, offset);
         }
-        let weight = pooled(self.points.weights[row], bin[rank]);
-        (weight * dot(offset, pull), weight)
+        dot(offset, pull)
     }
 
-    /// The change of the objective if `row` joins `bin`.
+    /// The change of the objective if `row` joins `bin`. A fall of more than `slack` may be given
+    /// as infinite.
     #[inline(always)]
-    pub fn change<const RANK: usize>(&mut self, row: usize, bin: usize) -> f64 {
-        let kept = 1.0 - self.loss::<RANK>(row, bin).0;
+    pub fn change<const RANK: usize>(&mut self, row: usize, bin: usize, slack: f64) -> f64 {
+        let weight = self.aim::<RANK>(row, bin);
+        let offset = &self.offset[..self.rank::<RANK>()];
+        // The inverse is at least the identity, and `-ln(1 - x) >= x`, so the plain distance rules
+        // most bins out.
+        if weight * dot(offset, offset) > slack {
+            return f64::NEG_INFINITY;
+        }
+        let kept = 1.0 - weight * self.leverage::<RANK>(row);
         if kept > LOST {
             kept.ln()
         } else {
@@ -168,7 +185,8 @@ impl<'a> Path<'a> {
     #[inline(always)]
     pub fn place<const RANK: usize>(&mut self, row: usize, bin: usize) {
         let rank = self.rank::<RANK>();
-        let (loss, pooled) = self.loss::<RANK>(row, bin);
+        let pooled = self.aim::<RANK>(row, bin);
+        let loss = pooled * self.leverage::<RANK>(row);
         let (before, after) =
             self.inverses[row * rank * rank..][..2 * rank * rank].split_at_mut(rank * rank);
         after.copy_from_slice(before);
