@@ -152,6 +152,10 @@ REFUSALS = {
     ),
     "above zero": lambda: ratios.CentralLogRatioScore(lambda x: [[0, 1]], [1], [1, 1]).score(X),
     "max_points": lambda: sq.IntegrationSource([[0, 1]] * 30, density=abs).materialize(),
+    "pair for each axis": lambda: sq.IntegrationSource({"x": [0, 1], "y": [2, 3]}, density=abs),
+    "3 components, but the class priors": lambda: ratios.DensityRatioScore.from_classifier(
+        abs, [0.5, 0.5], ratios.MixtureParameterization(FRACTIONS)
+    ),
     "upper bound.*row 1": lambda: sq.IntegrationSource([[0, 1], [1, 1]], density=abs),
 }
 
@@ -185,6 +189,7 @@ def test_labels_that_contradict_the_positions_are_refused():
         lambda: ratios.MixtureParameterization(by_name).scores(named),
         lambda: sq.scores_from_components(predict(frame), by_number),
         lambda: intensity(by_number),
+        lambda: ratios.CentralLogRatioScore(predict, [1], numbers.clip(0, 1).value_counts()),
         lambda: from_classifier(predict, by_name, intensity(FRACTIONS)),
         lambda: from_classifier(predict, FRACTIONS, intensity(by_name)),
         lambda: from_classifier(predict, FRACTIONS, intensity(FRACTIONS), schema=by_name.index),

@@ -16,6 +16,7 @@ SCHEMA = sq.ScoreSchema(("mu", "a", "b"))
 VALUES = [
     sq.DOptimality(),
     sq.DOptimality(np.eye(2)),
+    sq.DOptimality({"a": [1, 0], "b": [0, 1]}),
     sq.ProfiledDOptimality(0),
     sq.ProfiledDOptimality("mu", {"a": 0.1}, np.eye(3)),
     sq.NormalizedTrace(),
@@ -47,6 +48,12 @@ def test_plain_criteria_have_scorequants_dicts():
     }
 
 
+@pytest.mark.parametrize("weights", [None, [1.0, 2.0]])
+def test_a_samples_weights_cannot_be_edited(weights):
+    with pytest.raises(ValueError, match="read-only"):
+        sq.ScoreSample([1.0, 2.0], weights).weights[0] = 5
+
+
 def test_html_is_escaped():
     assert "<script>" not in sq.ScoreSchema(["<script>"])._repr_html_()
 
@@ -68,8 +75,10 @@ def test_constraints_add_to_the_prior():
 def test_a_prior_with_names_is_placed_by_name():
     prior = pd.DataFrame([[2, 1], [1, 3]], columns=["b", "mu"], index=["b", "mu"])
     for criterion in (sq.DOptimality(prior), sq.ProfiledDOptimality(0, prior=prior)):
-        placed = resolve_criterion(criterion, 3, SCHEMA).prior
-        assert placed.tolist() == [[3, 0, 1], [0, 0, 0], [1, 0, 2]]
+        assert criterion.to_dict()["prior"] == {"b": [2, 1], "mu": [1, 3]}
+        for twin in (criterion, dataclasses.replace(criterion)):
+            placed = resolve_criterion(twin, 3, SCHEMA).prior
+            assert placed.tolist() == [[3, 0, 1], [0, 0, 0], [1, 0, 2]]
 
 
 @pytest.mark.parametrize(

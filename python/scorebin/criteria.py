@@ -14,30 +14,23 @@ from scorebin.errors import ContractError
 from scorebin.schema import ScoreSchema
 
 Column = int | str
+Prior = Floats | dict[str, Floats]
+"""A matrix, or its columns by name."""
 
 
 class _Criterion(Value):
     """Equality, hashing and the handling of a prior."""
 
-    prior: Floats | None
-    _prior_names: tuple[str, ...] | None = None
+    prior: Prior | None
     _optional: ClassVar[tuple[str, ...]] = ("constraints", "prior")
-
-    def _set_prior(self, prior: Any) -> None:
-        if prior is None:
-            self._set(prior=None)
-            return
-        self._set(_prior_names=column_names(prior, "prior"))
-        # Adding zero turns -0.0 into 0.0, so that equal priors have equal bytes.
-        self._set(prior=snapshot(as_semidefinite(prior, "prior") + 0.0))
 
     def _prior_on(self, schema: ScoreSchema | None) -> Floats | None:
         """Return the prior, with the columns of one that has names placed by the schema."""
-        if self.prior is None or self._prior_names is None:
+        if not isinstance(self.prior, dict):
             return self.prior
-        columns = [column_index(name, schema) for name in self._prior_names]
+        columns = [column_index(name, schema) for name in self.prior]
         placed = np.zeros((cast(ScoreSchema, schema).dimension,) * 2)
-        placed[np.ix_(columns, columns)] = self.prior
+        placed[np.ix_(columns, columns)] = list(self.prior.values())
         return placed
 
     def _public_fields(self) -> list[str]:
@@ -48,7 +41,9 @@ class _Criterion(Value):
         ]
 
     def _key(self) -> tuple[object, ...]:
-        return self._prior_names, None if self.prior is None else self.prior.tobytes()
+        if isinstance(self.prior, dict):
+            return tuple((name, column.tobytes()) for name, column in self.prior.items())
+        return () if self.prior is None else (self.prior.tobytes(),)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._key() == other._key()
@@ -65,15 +60,15 @@ class DOptimality(_Criterion):
     ----------
     prior
         Information that the fit has from elsewhere: a symmetric positive semi-definite matrix of
-        shape [P, P]. A data frame is matched to the parameters by its column names, and may cover
-        only some of them.
+        shape [P, P]. A data frame or a dict of columns is matched to the parameters by name, may
+        cover only some of them, and is kept as a dict.
     """
 
     name: Literal["d_optimality"] = field(default="d_optimality", init=False, repr=False)
-    prior: Floats | None
+    prior: Prior | None
 
     def __init__(self, prior: Any = None) -> None:
-        self._set_prior(prior)
+        self._set(prior=_as_prior(prior))
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
@@ -98,7 +93,7 @@ class ProfiledDOptimality(_Criterion):
     )
     interest: tuple[int, ...] | tuple[str, ...]
     constraints: Mapping[Column, float] | None
-    prior: Floats | None
+    prior: Prior | None
 
     def __init__(
         self,
@@ -107,7 +102,7 @@ class ProfiledDOptimality(_Criterion):
         prior: Any = None,
     ) -> None:
         self._set(interest=_as_interest(interest), constraints=_as_constraints(constraints))
-        self._set_prior(prior)
+        self._set(prior=_as_prior(prior))
 
     @property
     def named(self) -> bool:
@@ -122,7 +117,8 @@ class ProfiledDOptimality(_Criterion):
     def resolve(self, schema: ScoreSchema | None) -> "ProfiledDOptimality":
         """Return the same criterion with column indices in place of all names."""
         given = self.constraints or {}
-        if not (self.named or self._prior_names or any(isinstance(key, str) for key in given)):
+        has_names = isinstance(self.prior, dict) or any(isinstance(key, str) for key in given)
+        if not (self.named or has_names):
             return self
         constraints = {column_index(column, schema): sigma for column, sigma in given.items()}
         if len(constraints) < len(given):
@@ -155,21 +151,18 @@ class ResolvedCriterion(NamedTuple):
     """The whole prior, constraints included, of shape [P, P]."""
 
 
-_PLAIN_D = ResolvedCriterion(DOptimality(), (), None)
-
-
 def resolve_criterion(
     criterion: Criterion | None, n_columns: int, schema: ScoreSchema | None
 ) -> ResolvedCriterion:
     """Check a criterion against a table's columns; None is plain D."""
     if criterion is None:
-        return _PLAIN_D
+        return ResolvedCriterion(DOptimality(), (), None)
     if isinstance(criterion, NormalizedTrace):
         return ResolvedCriterion(criterion, (), None)
     if isinstance(criterion, DOptimality):
-        if criterion._prior_names is not None:
-            criterion = DOptimality(criterion._prior_on(schema))
-        return ResolvedCriterion(criterion, (), _sized(criterion.prior, n_columns))
+        prior = _sized(criterion._prior_on(schema), n_columns)
+        is_named = isinstance(criterion.prior, dict)
+        return ResolvedCriterion(DOptimality(prior) if is_named else criterion, (), prior)
     if not isinstance(criterion, ProfiledDOptimality):
         raise TypeError(
             "criterion must be DOptimality(), ProfiledDOptimality(...) or NormalizedTrace(), "
@@ -188,7 +181,7 @@ def resolve_criterion(
         raise ContractError(
             "every column is of interest, which leaves no nuisance to profile: use DOptimality()"
         )
-    prior = _sized(criterion.prior, n_columns)
+    prior = _sized(criterion._prior_on(schema), n_columns)
     if constraints:
         prior = np.zeros((n_columns, n_columns)) if prior is None else prior.copy()
         for column, sigma in constraints.items():
@@ -238,6 +231,14 @@ def _as_interest(interest: Any) -> tuple[Column, ...]:
     if len(set(columns)) < len(columns):
         raise ContractError(f"interest must be unique, not {listed(list(map(str, columns)))}")
     return columns
+
+
+def _as_prior(prior: Any) -> Prior | None:
+    if prior is None:
+        return None
+    # Adding zero turns -0.0 into 0.0, so that equal priors have equal bytes.
+    matrix, names = snapshot(as_semidefinite(prior, "prior") + 0.0), column_names(prior, "prior")
+    return matrix if names is None else dict(zip(names, matrix, strict=True))
 
 
 def _as_constraints(constraints: Any) -> dict[Column, float] | None:

@@ -1,6 +1,6 @@
 """Events before they have scores: a table of observables, or a quadrature grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -113,8 +113,9 @@ class IntegrationSource(Value):
         quadrature: GaussLegendreConfig | None = None,
     ) -> None:
         box = as_table(bounds, "bounds").values
-        if box.shape[1] != 2:
-            raise ContractError("bounds must have a (lower, upper) pair for each axis: [[0, 1]]")
+        # A dict is read as columns, which would transpose a pair for each of two named axes.
+        if isinstance(bounds, Mapping) or box.shape[1] != 2:
+            raise ContractError("bounds must list a (lower, upper) pair for each axis: [[0, 1]]")
         require(box[:, 0] < box[:, 1], "each upper bound must be above its lower bound")
         if not isinstance(quadrature, GaussLegendreConfig | None):
             raise TypeError("quadrature must be a GaussLegendreConfig")

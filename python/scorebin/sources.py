@@ -101,7 +101,11 @@ class ScoreSample(Value):
     @cached_property
     def weights(self) -> Floats:
         """The weight of each row."""
-        return np.ones(len(self.scores)) if self.given_weights is None else self.given_weights
+        if self.given_weights is not None:
+            return self.given_weights
+        ones = np.ones(len(self.scores))
+        ones.flags.writeable = False  # No fit would see an edit.
+        return ones
 
     def _summary(self) -> dict[str, object]:
         return {

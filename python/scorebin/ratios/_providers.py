@@ -77,8 +77,8 @@ class DensityRatioScore(BaseProvider):
                 )
         if declared.gauges is not None and len(declared.gauges) != parameterization.n_components:
             raise ContractError(
-                f"the provenance declares {len(declared.gauges)} gauges, "
-                f"but there are {parameterization.n_components} ratio columns"
+                f"the parameterization has {parameterization.n_components} components, but the "
+                f"class priors or the provenance's gauges have {len(declared.gauges)}"
             )
         self._set(
             ratio=as_callable(ratio, "ratio"),
@@ -191,6 +191,7 @@ class CentralLogRatioScore(BaseProvider):
         priors = as_table(class_priors, "class_priors").values
         if priors.shape not in ((2, 1), (len(steps), 2)):
             raise ContractError(f"class_priors must have shape (2,) or ({len(steps)}, 2)")
+        check_order(labels_of(class_priors), (0, 1), "class_priors")
         require(priors > 0, "class_priors must be positive")
         pairs = np.broadcast_to(priors.reshape(-1, 2), (len(steps), 2))
         self._set(
