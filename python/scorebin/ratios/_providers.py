@@ -1,5 +1,6 @@
 """Providers whose scores come from a ratio function or from classifiers."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -227,7 +228,8 @@ class CentralLogRatioScore(BaseProvider):
                 f"{name} must have shape [N, {len(self.deltas)}, 2], not {given.shape}"
             )
         check_finite(pairs, name)
-        require(pairs > 0, f"{name} must be above zero, or a score is infinite")
+        # Below this the odds overflow.
+        require(pairs >= sys.float_info.min, f"{name} must be above zero, or a score is infinite")
         check_sums_to_one(pairs, epsilon, name)
         scores = _log_odds(pairs)
         scores -= _log_odds(self.class_priors)
@@ -236,6 +238,5 @@ class CentralLogRatioScore(BaseProvider):
 
 
 def _log_odds(pairs: Floats) -> Floats:
-    log_odds: Floats = np.log(pairs[..., 1])
-    log_odds -= np.log(pairs[..., 0])
-    return log_odds
+    odds: Floats = pairs[..., 1] / pairs[..., 0]
+    return np.log(odds, out=odds)
