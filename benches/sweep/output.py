@@ -36,7 +36,7 @@ def calls(n_rows: int, n_columns: int, n_bins: int) -> dict[str, Callable[[], ob
     partition = sb.optimize_partition(sample, n_bins=n_bins)
     fit = sb.fit_quantizer(sample, n_bins=n_bins)
     # A copy of an unread result has none of the reports that an earlier call worked out.
-    return {
+    found: dict[str, Callable[[], object]] = {
         "partition, repr": lambda: repr(copy(partition)),
         "partition, HTML": lambda: copy(partition)._repr_html_(),
         "partition, to_dict": lambda: copy(partition).to_dict(),
@@ -54,3 +54,12 @@ def calls(n_rows: int, n_columns: int, n_bins: int) -> dict[str, Callable[[], ob
         "plot_partition, one column": drawn("plot_partition", partition, columns=0),
         "plot_summary of a rule": drawn("plot_summary", fit, sample),
     }
+    if n_columns > 1:
+        criterion = sb.ProfiledDOptimality(0)
+        profiled = sb.optimize_partition(sample, n_bins=n_bins, criterion=criterion)
+        found |= {
+            "profiled partition, HTML": lambda: copy(profiled)._repr_html_(),
+            "profiled partition, to_dict": lambda: copy(profiled).to_dict(),
+            "profiled partition, plot_summary": drawn("plot_summary", profiled),
+        }
+    return found
