@@ -1,10 +1,11 @@
-//! The template analysis: histograms, edges on a grid, and the score model.
+//! The template analysis: histograms, edges on a grid, the score model and the fit.
 
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use scorebin::analysis::deviance::Bins;
 use scorebin::analysis::edges::Grid;
 use scorebin::analysis::histogram::{Column, factorise, locate, sum_columns};
 use scorebin::analysis::score_model::{Axis, Basis, Forms, cross_entropy};
@@ -68,7 +69,7 @@ fn edges(criterion: &mut Criterion) {
             segments: Segments::new(&[&allowed]).unwrap(),
         };
         group.bench_function(format!("{size}_parameters"), |bencher| {
-            bencher.iter(|| black_box(grid.clone()).best_edges(8, &Control::default()));
+            bencher.iter(|| black_box(grid.clone()).best_edges(8, 1e-7, &Control::default()));
         });
     }
     group.finish();
@@ -87,28 +88,51 @@ fn score_model(criterion: &mut Criterion) {
     };
     let basis = Basis::new(vec![axis; 3], vec![(0, 1), (0, 2), (1, 2)], vec![]).unwrap();
     let logits = uniform(4 * basis.n_features());
-    let features = basis.features(&columns, &control).unwrap();
+    let features: Vec<&[f64]> = columns
+        .iter()
+        .copied()
+        .cycle()
+        .take(basis.n_features())
+        .collect();
     let classes: Vec<i32> = (0..n_rows as i32).map(|row| row % 4).collect();
     let mut group = criterion.benchmark_group("score_model");
     group
         .sample_size(20)
         .throughput(Throughput::Elements(n_rows as u64));
+    group.bench_function("features", |bencher| {
+        bencher.iter(|| basis.features(black_box(&columns), &control));
+    });
+    group.bench_function("largest_of_16_forms", |bencher| {
+        let slopes = uniform(16 * logits.len());
+        let forms = Forms::new(&basis, &logits, &slopes).unwrap();
+        bencher.iter(|| forms.largest(black_box(&columns), &control));
+    });
     group.bench_function("forms", |bencher| {
         let forms = Forms::new(&basis, &logits, &logits).unwrap();
         bencher.iter(|| forms.values(black_box(&columns), &control));
     });
     group.bench_function("cross_entropy", |bencher| {
-        bencher.iter(|| {
-            cross_entropy(
-                black_box(&features),
-                &classes,
-                columns[0],
-                &logits,
-                basis.n_features(),
-            )
-        });
+        bencher.iter(|| cross_entropy(black_box(&features), &classes, columns[0], &logits));
     });
     group.finish();
 }
 
-criterion_group!(benches, histograms, edges, score_model);
+fn deviance(criterion: &mut Criterion) {
+    let expected = uniform(N_ROWS);
+    let counts: Vec<f64> = expected.iter().map(|value| (3.0 * value).floor()).collect();
+    let bins = Bins {
+        expected: &expected,
+        variances: &expected,
+        counts: &counts,
+    };
+    let mut group = criterion.benchmark_group("deviance");
+    group
+        .sample_size(20)
+        .throughput(Throughput::Elements(N_ROWS as u64));
+    group.bench_function("terms", |bencher| {
+        bencher.iter(|| bins.terms(black_box(&expected)));
+    });
+    group.finish();
+}
+
+criterion_group!(benches, histograms, edges, score_model, deviance);

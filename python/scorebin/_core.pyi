@@ -119,7 +119,8 @@ def best_edges(
     prior: Floats,
     allowed: Sequence[NDArray[np.bool_]],
     n_bins: int,
-) -> tuple[list[int], float, float]: ...
+    tolerance: float,
+) -> tuple[list[int], float]: ...
 def score_features(features: Features, columns: Sequence[Floats]) -> Floats: ...
 def score_forms(
     features: Features, logits: Floats, forms: Floats, columns: Sequence[Floats]
@@ -128,5 +129,8 @@ def largest_form(
     features: Features, logits: Floats, forms: Floats, columns: Sequence[Floats]
 ) -> Labels: ...
 def cross_entropy(
-    features: Floats, classes: Labels, weights: Floats, logits: Floats
+    features: Sequence[Floats], classes: Labels, weights: Floats, logits: Floats
 ) -> tuple[float, Floats]: ...
+def deviance_terms(
+    expected: Floats, variances: Floats, counts: Floats, changes: Floats
+) -> tuple[float, Floats, Floats]: ...

@@ -4,9 +4,10 @@
 //! a fixed tilt that adds over bins, so one programme bounds every set of edges on the grid.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::segments::{Segments, infeasible};
-use crate::linalg::{Cholesky, Matrix, Vector, column, equilibrate};
+use crate::linalg::{Cholesky, Matrix, Vector, add_scaled, column, equilibrate};
 use crate::parallel::Control;
 use crate::tilt::{Probe, TiltSearch};
 use crate::{Error, Result};
@@ -39,7 +40,8 @@ pub struct Edges {
 }
 
 impl Grid<'_> {
-    pub fn best_edges(mut self, n_bins: usize, control: &Control) -> Result<Edges> {
+    /// The search for the ceiling stops once it cannot fall by more than the share `tolerance`.
+    pub fn best_edges(mut self, n_bins: usize, tolerance: f64, control: &Control) -> Result<Edges> {
         let (n_parameters, n_cells) = self.slopes.shape();
         if n_parameters == 0
             || n_cells != self.segments.n_cells()
@@ -49,7 +51,7 @@ impl Grid<'_> {
             return Err(Error::Input("the grid's tables differ in size".into()));
         }
         let unit = self.whiten();
-        let (met, ceiling) = self.search_tilts(n_bins, control)?;
+        let (met, ceiling) = self.search_tilts(n_bins, tolerance, control)?;
         let mut met: Vec<_> = met.into_iter().collect();
         met.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut best = met[0].clone();
@@ -91,26 +93,23 @@ impl Grid<'_> {
     fn search_tilts(
         &self,
         n_bins: usize,
+        tolerance: f64,
         control: &Control,
     ) -> Result<(BTreeMap<Vec<usize>, f64>, f64)> {
         let n_nuisances = self.prior.nrows() - 1;
-        let precisions = self.segments.tabulate(self.variances, f64::recip);
-        let mut worth = self.segments.table();
+        let precisions = self.segments.factors(self.variances, |variance| {
+            if variance > 0.0 {
+                variance.recip()
+            } else {
+                f64::NAN
+            }
+        });
         let mut met = BTreeMap::new();
         let oracle = |tilt: &Vector| {
             control.check()?;
             let direction = (-tilt).push(1.0);
             let scores = self.slopes.tr_mul(&direction);
-            self.segments
-                .fill(&mut worth, scores.as_slice(), |last, at, sum| {
-                    let precision = precisions[last][at];
-                    if precision > 0.0 {
-                        sum * sum * precision
-                    } else {
-                        f64::NEG_INFINITY
-                    }
-                });
-            let best = self.segments.best(&worth, n_bins);
+            let best = self.segments.best(scores.as_slice(), &precisions, n_bins);
             let (total, boundaries) = best.ok_or_else(|| infeasible(n_bins))?;
             let information = self.information(&boundaries);
             let gradient = (&information * &direction).remove_row(n_nuisances) * -2.0;
@@ -125,7 +124,7 @@ impl Grid<'_> {
             })
         };
         let search = TiltSearch {
-            tolerance: 1e-7,
+            tolerance,
             ..TiltSearch::default()
         };
         let (_, ceiling) = search.minimise(Vector::zeros(n_nuisances), oracle)?;
@@ -135,7 +134,7 @@ impl Grid<'_> {
     fn information(&self, boundaries: &[usize]) -> Matrix {
         let mut information = self.prior.clone();
         for bin in boundaries.windows(2) {
-            let slope = self.slopes.columns_range(bin[0]..bin[1]).column_sum();
+            let slope = column_sum(&self.slopes, bin[0]..bin[1]);
             let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
             information.ger(variance.recip(), &slope, &slope, 1.0);
         }
@@ -178,7 +177,7 @@ impl Grid<'_> {
         let mut best = (f64::NEG_INFINITY, None);
         for bin in boundaries.windows(2) {
             let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
-            let mean = slopes.columns_range(bin[0]..bin[1]).column_sum() / variance;
+            let mean = column_sum(&slopes, bin[0]..bin[1]) / variance;
             let (mut surplus, mut left) = (vec![0.0; size], 0.0);
             for cut in bin[0] + 1..bin[1] {
                 let cell = self.variances[cut - 1];
@@ -200,6 +199,14 @@ impl Grid<'_> {
         }
         best.1
     }
+}
+
+fn column_sum(matrix: &Matrix, columns: Range<usize>) -> Vector {
+    let mut sum = Vector::zeros(matrix.nrows());
+    for at in columns {
+        add_scaled(sum.as_mut_slice(), 1.0, column(matrix, at));
+    }
+    sum
 }
 
 fn profiled(information: Matrix) -> f64 {
@@ -246,7 +253,7 @@ mod tests {
             let all = divisions(&grid.segments);
             let sized = all.iter().filter(|cuts| cuts.len() == n_bins + 1);
             let optimum = sized.map(|cuts| by_inverse(cuts)).fold(0.0, f64::max);
-            let found = grid.clone().best_edges(n_bins, &Control::default())?;
+            let found = grid.clone().best_edges(n_bins, 1e-7, &Control::default())?;
             prop_assert!(all.contains(&found.boundaries));
             prop_assert!((found.information - by_inverse(&found.boundaries)).abs() < 1e-8 * optimum);
             prop_assert!(found.ceiling >= optimum * (1.0 - 1e-8));

@@ -1,6 +1,7 @@
 //! Putting events into cells, and summing many weight columns over them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::parallel::{self, Control};
 use crate::{Error, Result};
@@ -24,7 +25,7 @@ impl Column<'_> {
         }
     }
 
-    fn widened<'b>(&'b self, rows: std::ops::Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
+    fn widened<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
         match self {
             Self::Double(values) => &values[rows],
             Self::Single(values) => {
@@ -93,36 +94,58 @@ pub fn sum_columns(
     if size == 0 {
         return Ok(sums);
     }
-    let tasks = sums
-        .chunks_mut(COLUMNS_PER_TASK * size)
-        .zip(columns.chunks(COLUMNS_PER_TASK));
+    // Few columns give few tasks, so the rows are shared out too, at places that the sizes fix.
+    let groups = columns.chunks(COLUMNS_PER_TASK);
+    let n_parts = (cells.len() / ROWS_PER_TASK.max(8 * size))
+        .min(8 / groups.len().max(1))
+        .max(1);
+    let tasks = sums.chunks_mut(COLUMNS_PER_TASK * size).zip(groups);
     parallel::try_map(tasks, |(sums, columns)| {
-        let mut lanes = vec![[0.0; COLUMNS_PER_TASK]; size];
-        let mut buffers: [Vec<f64>; COLUMNS_PER_TASK] = Default::default();
-        for rows in parallel::ranges(cells.len(), 4096) {
-            control.check()?;
-            // Spare lanes repeat a column, which is in the cache already.
-            let mut sources = columns.iter().cycle();
-            let block = buffers.each_mut().map(|buffer| {
-                let column = sources.next().unwrap_or(&columns[0]);
-                column.widened(rows.clone(), buffer)
-            });
-            match factors {
-                None => add_rows(&mut lanes, &cells[rows], block),
-                Some((table, _)) => {
-                    let table = &table[rows.start * width..rows.end * width];
-                    add_scaled_rows(&mut lanes, &cells[rows], block, table, width);
+        let parts = parallel::try_map(0..n_parts, |part| {
+            let rows = part * cells.len() / n_parts..(part + 1) * cells.len() / n_parts;
+            sum_part(cells, rows, size, columns, factors, control)
+        })?;
+        for part in parts {
+            for (lane, sums) in sums.chunks_mut(size).enumerate() {
+                for (sum, totals) in sums.iter_mut().zip(&part) {
+                    *sum += totals[lane];
                 }
-            }
-        }
-        for (lane, sums) in sums.chunks_mut(size).enumerate() {
-            for (sum, totals) in sums.iter_mut().zip(&lanes) {
-                *sum = totals[lane];
             }
         }
         Ok(())
     })?;
     Ok(sums)
+}
+
+fn sum_part(
+    cells: &[i32],
+    rows: Range<usize>,
+    size: usize,
+    columns: &[Column<'_>],
+    factors: Option<(&[f64], usize)>,
+    control: &Control,
+) -> Result<Vec<Lanes>> {
+    const BLOCK: usize = 4096;
+    let mut lanes = vec![[0.0; COLUMNS_PER_TASK]; size];
+    let mut buffers: [Vec<f64>; COLUMNS_PER_TASK] = Default::default();
+    for start in rows.clone().step_by(BLOCK) {
+        control.check()?;
+        let rows = start..rows.end.min(start + BLOCK);
+        // Spare lanes repeat a column, which is in the cache already.
+        let mut sources = columns.iter().cycle();
+        let block = buffers.each_mut().map(|buffer| {
+            let column = sources.next().unwrap_or(&columns[0]);
+            column.widened(rows.clone(), buffer)
+        });
+        match factors {
+            None => add_rows(&mut lanes, &cells[rows], block),
+            Some((table, width)) => {
+                let table = &table[rows.start * width..rows.end * width];
+                add_scaled_rows(&mut lanes, &cells[rows], block, table, width);
+            }
+        }
+    }
+    Ok(lanes)
 }
 
 type Lanes = [f64; COLUMNS_PER_TASK];
@@ -174,6 +197,14 @@ mod tests {
     fn records_are_numbered_as_they_appear() {
         let (codes, firsts) = factorise(b"ttttwwttzz", 2);
         assert_eq!((codes, firsts), (vec![0, 0, 1, 0, 2], vec![0, 2, 4]));
+    }
+
+    #[test]
+    fn rows_shared_among_tasks_are_each_summed_once() {
+        let values: Vec<f64> = (0..200_003).map(f64::from).collect();
+        let (cells, columns) = (vec![0; values.len()], [Column::Double(&values)]);
+        let sums = sum_columns(&cells, 1, &columns, None, &Control::default());
+        assert_eq!(sums.unwrap(), [values.iter().sum::<f64>()]);
     }
 
     proptest! {

@@ -1,5 +1,6 @@
-//! Kernels of the template analysis: histograms, edges on a grid, and the score model.
+//! Kernels of the template analysis: histograms, edges on a grid, the score model and the fit.
 
+pub mod deviance;
 pub mod edges;
 pub mod histogram;
 pub mod score_model;

@@ -1,8 +1,10 @@
-//! The best division of a row of cells into allowed segments, for any additive worth.
+//! The best division of a row of cells into allowed segments, each worth a factor times its sum squared.
 //!
 //! Limits on a bin forbid segments, so the worth is not Monge and every segment is looked at.
 
 use std::ops::Range;
+
+use pulp::Simd;
 
 use crate::{Error, Result};
 
@@ -40,69 +42,52 @@ impl<'a> Segments<'a> {
         cells.start >= first && allowed[cells.start - first]
     }
 
-    /// `worth` of each allowed segment's sum of `values`, and minus infinity for the others.
-    pub fn tabulate(&self, values: &[f64], worth: impl Fn(f64) -> f64) -> PerSegment {
-        let mut table = self.table();
-        self.fill(&mut table, values, |last, at, sum| {
-            if self.endings[last].1[at] {
-                worth(sum)
-            } else {
-                f64::NEG_INFINITY
-            }
-        });
-        table
-    }
-
-    pub fn table(&self) -> PerSegment {
-        let rows = self.endings.iter();
-        rows.map(|(_, allowed)| vec![0.0; allowed.len()]).collect()
-    }
-
-    /// Sets each entry from its last cell, its place in that row and its sum of `values`.
-    pub fn fill(
-        &self,
-        table: &mut PerSegment,
-        values: &[f64],
-        entry: impl Fn(usize, usize, f64) -> f64,
-    ) {
-        // Each start keeps its own running sum: differences of prefix sums would cancel.
+    /// `factor` of each allowed segment's sum of `values`, and NaN for the others.
+    pub fn factors(&self, values: &[f64], factor: impl Fn(f64) -> f64) -> PerSegment {
         let mut sums = vec![0.0; self.n_cells()];
-        for (last, (row, &(first, _))) in table.iter_mut().zip(&self.endings).enumerate() {
-            for (at, (slot, sum)) in row.iter_mut().zip(&mut sums[first..]).enumerate() {
-                *sum += values[last];
-                *slot = entry(last, at, *sum);
-            }
-        }
+        let rows = self
+            .endings
+            .iter()
+            .zip(values)
+            .map(|(&(first, allowed), value)| {
+                let entries = sums[first..]
+                    .iter_mut()
+                    .zip(allowed)
+                    .map(|(sum, &is_allowed)| {
+                        *sum += value;
+                        if is_allowed { factor(*sum) } else { f64::NAN }
+                    });
+                entries.collect()
+            });
+        rows.collect()
     }
 
-    /// The largest total worth of `n_bins` segments and their boundaries, from 0 to `n_cells`.
-    pub fn best(&self, worth: &PerSegment, n_bins: usize) -> Option<(f64, Vec<usize>)> {
-        let width = self.n_cells() + 1;
-        let mut totals = vec![f64::NEG_INFINITY; (n_bins + 1) * width];
-        totals[0] = 0.0;
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for (last, (row, &(first, _))) in worth.iter().zip(&self.endings).enumerate() {
-                    for layer in 0..n_bins.min(last + 1) {
-                        let before = &totals[layer * width + first..][..row.len()];
-                        totals[(layer + 1) * width + last + 1] = largest_sum(before, row);
-                    }
+    /// The largest total worth of `n_bins` segments, and their boundaries from 0 to `n_cells`.
+    ///
+    /// A segment is worth its factor times the square of its sum of `values`.
+    pub fn best(
+        &self,
+        values: &[f64],
+        factors: &PerSegment,
+        n_bins: usize,
+    ) -> Option<(f64, Vec<usize>)> {
+        let (n_cells, width) = (self.n_cells(), self.n_cells() + 1);
+        let totals = tail_totals(self, values, factors, n_bins);
+        let mut boundaries = vec![0];
+        for n_later in (0..n_bins).rev() {
+            let start = boundaries[boundaries.len() - 1];
+            let (mut sum, mut best) = (0.0, (f64::NEG_INFINITY, None));
+            for last in (start..n_cells).take_while(|&last| self.endings[last].0 <= start) {
+                sum += values[last];
+                let worth = sum * sum * factors[last][start - self.endings[last].0];
+                let total = worth + totals[n_later * width + last + 1];
+                if total > best.0 {
+                    best = (total, Some(last + 1));
                 }
-            },
-        );
-        let total = totals[n_bins * width + width - 1];
-        if !total.is_finite() {
-            return None;
+            }
+            boundaries.push(best.1?);
         }
-        let mut boundaries = vec![self.n_cells(); n_bins + 1];
-        for layer in (0..n_bins).rev() {
-            let end = boundaries[layer + 1];
-            let (first, goal) = (self.endings[end - 1].0, totals[(layer + 1) * width + end]);
-            let mut sums = totals[layer * width + first..].iter().zip(&worth[end - 1]);
-            boundaries[layer] = first + sums.position(|(before, worth)| before + worth == goal)?;
-        }
-        Some((total, boundaries))
+        Some((totals[n_bins * width], boundaries))
     }
 
     /// The most segments into which the cells can be divided; zero if there is no way.
@@ -121,7 +106,7 @@ impl<'a> Segments<'a> {
         if shares.len() != self.n_cells() {
             return Err(Error::Input("every cell needs a share".into()));
         }
-        let best = self.best(&self.tabulate(shares, |sum| -sum * sum), n_bins);
+        let best = self.best(shares, &self.factors(shares, |_| -1.0), n_bins);
         Ok(best.ok_or_else(|| infeasible(n_bins))?.1)
     }
 }
@@ -130,19 +115,56 @@ pub fn infeasible(n_bins: usize) -> Error {
     Error::Input(format!("no {n_bins} bins keep the limits"))
 }
 
+/// The largest worth of the cells from each one on, as `[number of segments][first cell]`.
+#[pulp::with_simd(tail_totals = pulp::Arch::new())]
 #[inline(always)]
-fn largest_sum(a: &[f64], b: &[f64]) -> f64 {
-    const LANES: usize = 16;
-    let larger = |best: f64, sum: f64| if sum > best { sum } else { best };
-    let ((a_lanes, a_rest), (b_lanes, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut best = [f64::NEG_INFINITY; LANES];
-    for (a, b) in a_lanes.iter().zip(b_lanes) {
-        for lane in 0..LANES {
-            best[lane] = larger(best[lane], a[lane] + b[lane]);
+fn tail_totals_with<S: Simd>(
+    _simd: S,
+    segments: &Segments<'_>,
+    values: &[f64],
+    factors: &PerSegment,
+    n_bins: usize,
+) -> Vec<f64> {
+    let width = segments.n_cells() + 1;
+    let mut totals = vec![f64::NEG_INFINITY; (n_bins + 1) * width];
+    totals[width - 1] = 0.0;
+    let (prefixes, remainders) = prefix_sums(values);
+    let mut worth = vec![0.0; width];
+    for (last, (&(first, _), factors)) in segments.endings.iter().zip(factors).enumerate().rev() {
+        let worth = &mut worth[..factors.len()];
+        let starts = prefixes[first..].iter().zip(&remainders[first..]);
+        for ((worth, factor), (prefix, remainder)) in worth.iter_mut().zip(factors).zip(starts) {
+            let sum = (prefixes[last + 1] - prefix) + (remainders[last + 1] - remainder);
+            *worth = sum * sum * factor;
+        }
+        for n_later in 0..n_bins {
+            let later = totals[n_later * width + last + 1];
+            if later > f64::NEG_INFINITY {
+                let totals = &mut totals[(n_later + 1) * width + first..];
+                for (total, worth) in totals.iter_mut().zip(&*worth) {
+                    // The NaN of a forbidden segment is never the larger.
+                    *total = if later + worth > *total {
+                        later + worth
+                    } else {
+                        *total
+                    };
+                }
+            }
         }
     }
-    let rest = a_rest.iter().zip(b_rest).map(|(a, b)| a + b);
-    rest.chain(best).fold(f64::NEG_INFINITY, larger)
+    totals
+}
+
+/// Running sums from zero, and what rounding left out of them, so that differences do not cancel.
+fn prefix_sums(values: &[f64]) -> (Vec<f64>, Vec<f64>) {
+    let running = values.iter().scan((0.0, 0.0), |(sum, remainder), value| {
+        let next = *sum + value;
+        let added = next - *sum;
+        *remainder += (*sum - (next - added)) + (value - added);
+        *sum = next;
+        Some((next, *remainder))
+    });
+    std::iter::once((0.0, 0.0)).chain(running).unzip()
 }
 
 #[cfg(test)]
@@ -179,7 +201,7 @@ pub(super) mod tests {
             let most = all.iter().map(|cuts| cuts.len() - 1).max();
             prop_assert_eq!(segments.most_bins(), most.unwrap_or(0));
             let sized = all.iter().filter(|cuts| cuts.len() == n_bins + 1);
-            let found = segments.best(&segments.tabulate(&values, |sum| sum * sum), n_bins);
+            let found = segments.best(&values, &segments.factors(&values, |_| 1.0), n_bins);
             prop_assert_eq!(found.as_ref().map(|best| best.0), sized.map(total).reduce(f64::max));
             if let Some((worth, cuts)) = found {
                 prop_assert!(all.contains(&cuts) && total(&cuts) == worth);

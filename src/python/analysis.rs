@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use super::arrays::slice;
 use super::runner::run;
+use crate::analysis::deviance::Bins;
 use crate::analysis::edges::Grid;
 use crate::analysis::histogram::{self, Column};
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
@@ -107,9 +108,12 @@ fn sum_columns<'py>(
         Some(table) => Some((slice(table)?, table.shape()[1])),
         None => None,
     };
-    let sums = run(py, None, cells.len() * columns.len(), |control| {
-        histogram::sum_columns(cells, n_cells, &columns, factors, control)
-    })?;
+    let sums = run(
+        py,
+        None,
+        cells.len() * columns.len() * factors.map_or(1, |(_, width)| width),
+        |control| histogram::sum_columns(cells, n_cells, &columns, factors, control),
+    )?;
     Ok(PyArray1::from_vec(py, sums))
 }
 
@@ -137,16 +141,20 @@ fn best_edges(
     prior: Table<'_>,
     allowed: Vec<PyReadonlyArray2<'_, bool>>,
     n_bins: usize,
-) -> PyResult<(Vec<usize>, f64, f64)> {
+    tolerance: f64,
+) -> PyResult<(Vec<usize>, f64)> {
     let grid = Grid {
         slopes: transposed(&slopes)?,
         variances: slice(&variances)?,
         prior: transposed(&prior)?,
         segments: segments(&allowed)?,
     };
-    let cost = grid.variances.len().pow(2) * n_bins;
-    let edges = run(py, None, cost, |control| grid.best_edges(n_bins, control))?;
-    Ok((edges.boundaries, edges.information, edges.ceiling))
+    // The search is serial, so it leaves this thread only if it is long enough to need Ctrl-C.
+    let cost = grid.variances.len() * n_bins * grid.prior.nrows();
+    let edges = run(py, None, cost, |control| {
+        grid.best_edges(n_bins, tolerance, control)
+    })?;
+    Ok((edges.boundaries, edges.ceiling))
 }
 
 #[pyfunction]
@@ -196,18 +204,36 @@ fn largest_form<'py>(
 #[pyfunction]
 fn cross_entropy<'py>(
     py: Python<'py>,
-    features: Table<'_>,
+    features: Vec<Vector<'_>>,
     classes: PyReadonlyArray1<'_, i32>,
     weights: Vector<'_>,
     logits: Vector<'_>,
 ) -> PyResult<(f64, Floats<'py>)> {
-    let n_features = features.shape()[1];
-    let (features, classes) = (slice(&features)?, slice(&classes)?);
+    let (features, classes) = (slices(&features)?.0, slice(&classes)?);
     let (weights, logits) = (slice(&weights)?, slice(&logits)?);
     let (loss, gradient) = run(py, None, classes.len() * logits.len(), |_| {
-        score_model::cross_entropy(features, classes, weights, logits, n_features)
+        score_model::cross_entropy(&features, classes, weights, logits)
     })?;
     Ok((loss, PyArray1::from_vec(py, gradient)))
+}
+
+#[pyfunction]
+fn deviance_terms<'py>(
+    py: Python<'py>,
+    expected: Vector<'_>,
+    variances: Vector<'_>,
+    counts: Vector<'_>,
+    changes: Vector<'_>,
+) -> PyResult<(f64, Floats<'py>, Floats<'py>)> {
+    let bins = Bins {
+        expected: slice(&expected)?,
+        variances: slice(&variances)?,
+        counts: slice(&counts)?,
+    };
+    let changes = slice(&changes)?;
+    let terms = run(py, None, 10 * changes.len(), |_| bins.terms(changes))?;
+    let array = |values| PyArray1::from_vec(py, values);
+    Ok((terms.deviance, array(terms.slopes), array(terms.curvatures)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -220,5 +246,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(score_features, module)?)?;
     module.add_function(wrap_pyfunction!(score_forms, module)?)?;
     module.add_function(wrap_pyfunction!(largest_form, module)?)?;
+    module.add_function(wrap_pyfunction!(deviance_terms, module)?)?;
     module.add_function(wrap_pyfunction!(cross_entropy, module)?)
 }

@@ -209,10 +209,78 @@ def test_rebinning_a_workspace_keeps_its_modifiers_and_data(events):
     scaled = found.evaluate(spec).yields
     np.testing.assert_allclose(scaled, found.evaluate().yields * [1, 1, 1, 1.5])
 
-    free_shape = {"name": "free", "type": "shapefactor", "data": None}
-    spec["channels"][0]["samples"][0]["modifiers"].append(free_shape)
-    with pytest.raises(ContractError, match="shapefactor 'free'"):
-        sa.rebin(spec, 7)
+
+def scaled_workspace(events, settings, extra=()):
+    """Two channels of 12 bins, in which ``k`` scales top and ``extra`` modifies the fakes."""
+    table = {**events, "region": np.where(events["x2"] < 0, "control", "search")}
+    model = model_of(table, [sa.Normalization("k", "top", None), *NORMS[1:]], channel="region")
+    spec = sa.quantiles(model, "bdt", 12, of="signal").to_pyhf(model)
+    for channel in spec["channels"]:
+        fakes = next(sample for sample in channel["samples"] if sample["name"] == "fakes")
+        fakes["modifiers"] += extra
+    spec["measurements"][0]["config"]["parameters"] += settings
+    return spec
+
+
+def pyhf_sigma(spec):
+    """The Fisher error at the initial values, from the slopes of pyhf's own yields."""
+    pdf = pyhf.Workspace(spec).model()
+    config, yields = pdf.config, pdf.expected_actualdata
+    start, free = np.array(config.suggested_init()), ~np.array(config.suggested_fixed())
+    steps = 1e-5 * np.eye(len(start))
+    slopes = np.array([yields(start + step) - yields(start - step) for step in steps]) / 2e-5
+    information = slopes / yields(start) @ slopes.T
+    for name in config.auxdata_order:
+        own = config.par_slice(name)
+        information[own, own] += np.diag(np.power(config.param_set(name).width(), -2.0))
+    return (
+        np.linalg.inv(information[free][:, free]).diagonal()[free[: config.poi_index].sum()] ** 0.5
+    )
+
+
+SPURIOUS = {"name": "spurious", "type": "normfactor", "data": None}
+FREE_SHAPE = {"name": "free", "type": "shapefactor", "data": None}
+
+
+@pytest.mark.parametrize(
+    ("settings", "extra"),
+    [
+        ([{"name": "k", "inits": [1.5]}], []),
+        ([{"name": "k", "inits": [0.3], "fixed": True}], []),
+        ([{"name": "spurious", "inits": [0.0], "bounds": [[-5, 5]]}], [SPURIOUS]),
+    ],
+)
+def test_a_workspace_that_starts_away_from_one_agrees_with_pyhf(events, settings, extra):
+    spec = scaled_workspace(events, settings, extra)
+    found = sa.rebin(spec, 7)
+    result = found.evaluate()
+    assert found.training_sigma == pytest.approx(pyhf_sigma(found.to_pyhf()), rel=1e-6)
+    assert result.sigma == pytest.approx(found.training_sigma, rel=1e-9)
+    assert result.likelihood().fit().errors[0] == pytest.approx(result.sigma, rel=1e-6)
+    assert found.certified_gap is None
+
+
+def test_channels_with_a_shapefactor_keep_their_bins(events):
+    spec = scaled_workspace(
+        events, [{"name": "free", "inits": [1.2] * 6 + [0.7] * 6}], [FREE_SHAPE]
+    )
+    plain = scaled_workspace(rows(events, events["x1"] > 0), [])
+    for part in ("channels", "observations"):
+        spec[part].append({**plain[part][1], "name": "other"})
+    for sample in spec["channels"][-1]["samples"]:
+        sample["modifiers"][-1]["name"] = "staterror_other"
+    found = sa.rebin(spec, 4, fixed=["control", "search"])
+    assert found.n_bins == 28
+    assert found.training_sigma == pytest.approx(pyhf_sigma(found.to_pyhf()), rel=1e-6)
+    for fixed in (["control"], {"control": None, "search": np.arange(13)}):
+        with pytest.raises(ContractError, match=r"shapefactor 'free'.*fixed="):
+            sa.rebin(spec, 4, fixed=fixed)
+
+
+def test_a_constrained_modifier_fixed_off_its_nominal_is_refused(events):
+    spec = scaled_workspace(events, [{"name": "fakes_norm", "inits": [1.0], "fixed": True}])
+    with pytest.raises(ContractError, match="'fakes_norm' is fixed away"):
+        sa.rebin(spec, 4)
 
 
 def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, shared_budget):

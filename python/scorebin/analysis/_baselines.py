@@ -127,7 +127,7 @@ def _on_grid(
 ) -> Binning:
     source, columns, fixed_rules = _resolve(model, on, fixed)
     grids = grids_on(source, columns, MAX_CELLS)
-    cells = source._sums(grids).total()
+    cells = source._without_systematics()._sums(grids).total()
     allowed = allowed_segments(requirements_of(limits, cells), cells)
     rules = {}
     for (channel, own), runs in zip(bin_ranges(grids).items(), allowed, strict=True):

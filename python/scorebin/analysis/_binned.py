@@ -1,7 +1,7 @@
 """A model whose processes are already histograms."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from scorebin.analysis._sample import SINGLE_CHANNEL
 from scorebin.analysis._source import Axis, Points, Source, Templates, check_known, mirrored
 from scorebin.analysis._sums import N_GROUPS, Sums
 from scorebin.analysis._systematics import SampleVariation, Systematic, as_names
-from scorebin.analysis._workspace import is_workspace, read_workspace
+from scorebin.analysis._workspace import Workspace, is_workspace, read_workspace
 from scorebin.errors import ContractError
 
 
@@ -47,7 +47,8 @@ class BinnedModel(Source):
     edges: dict[str, Floats]
     _fine: dict[str, Templates] = field(init=False)
     _shares: dict[str, Floats] = field(init=False)
-    _workspace: Mapping[str, Any] | None = field(init=False)
+    _gammas: dict[str, Floats] = field(init=False)
+    _workspace: Workspace | None = field(init=False)
 
     def __init__(
         self,
@@ -87,7 +88,7 @@ class BinnedModel(Source):
                 )
                 for table, change in zip(pair, mirrored(up.get(key), down.get(key)), strict=True):
                     table[:, key[1]] = change
-        self._finish(fine)
+        self._finish(fine, {name: np.zeros((*own.yields.shape, 0)) for name, own in fine.items()})
 
     @classmethod
     def from_pyhf(
@@ -96,26 +97,26 @@ class BinnedModel(Source):
         """Read a HistFactory workspace at its initial values, with the signal strength at 1.
 
         The observable is ``"bin"``, with the edges 0, 1, 2... ``measurement`` is by default the
-        first. A ``shapefactor`` is refused. A ``normfactor`` that starts away from 1 also scales
-        its sample's simulation error, where pyhf keeps each bin's nominal relative error.
+        first. Constrained modifiers are taken at their nominal values. A channel with a
+        ``shapefactor`` must keep its bins.
         """
         read = read_workspace(workspace, measurement)
-        model = cls.__new__(cls)
+        model, fine = cls.__new__(cls), {name: own.templates for name, own in read.channels.items()}
         model._set(
             processes=read.processes,
             channels=tuple(read.channels),
             signal=read.signal,
             systematics=read.modifiers,
             observable="bin",
-            edges={name: np.arange(len(own.yields) + 1.0) for name, own in read.channels.items()},
-            _workspace=read.spec,
+            edges={name: np.arange(len(own.yields) + 1.0) for name, own in fine.items()},
+            _workspace=read,
             _interest=read.interest,
         )
         model._check_names()
-        model._finish(read.channels)
+        model._finish(fine, read.gammas())
         return model
 
-    def _finish(self, fine: dict[str, Templates]) -> None:
+    def _finish(self, fine: dict[str, Templates], gammas: dict[str, Floats]) -> None:
         self._check_totals(np.sum([own.yields.sum(axis=0) for own in fine.values()], axis=0))
         rng, shares = np.random.default_rng(0), {}
         for name, (yields, variances, _) in fine.items():
@@ -128,7 +129,12 @@ class BinnedModel(Source):
             shares[name] = np.moveaxis(
                 np.where(np.isinf(counts)[..., None], 1 / N_GROUPS, dealt), -1, 0
             )
-        self._set(_fine=fine, _shares=shares, channel_column="channel" if len(fine) > 1 else None)
+        self._set(
+            _fine=fine,
+            _shares=shares,
+            _gammas=gammas,
+            channel_column="channel" if len(fine) > 1 else None,
+        )
 
     def _stack(
         self, channel: str, histograms: Mapping[str, Any], title: str
@@ -179,7 +185,16 @@ class BinnedModel(Source):
             raise ContractError(
                 f"the edges in {channel!r} are not among the histograms' inner edges"
             )
+        if len(starts) < len(edges) - 1:
+            self._check_mergeable(channel)
         return starts
+
+    def _check_mergeable(self, channel: str) -> None:
+        if self._workspace and (names := self._workspace.channels[channel].shapefactors):
+            raise ContractError(
+                f"{channel!r} has the shapefactor {names[0]!r}, which is free in each bin, so "
+                f"merging would change the model: keep its bins with rebin(fixed=[{channel!r}])"
+            )
 
     def _shared(self, rules: Rules) -> Iterable[tuple[str, slice, NDArray[np.intp]]]:
         for channel, bins in bin_ranges(rules).items():
@@ -187,20 +202,22 @@ class BinnedModel(Source):
                 yield channel, bins, self._starts(channel, rules[channel])
 
     def _sums(self, rules: Rules) -> Sums:
-        n_bins, names = (
-            sum(rule.n_bins for rule in rules.values()),
-            [v.name for v in self._variations],
-        )
+        n_bins = sum(rule.n_bins for rule in rules.values())
         yields, variances = np.zeros((2, N_GROUPS, n_bins, len(self.processes)))
-        slopes = dict(zip(names, table := np.zeros((len(names), N_GROUPS, n_bins)), strict=True))
+        slopes = np.zeros((len(self._variations), N_GROUPS, n_bins))
+        gammas = np.zeros((N_GROUPS, n_bins, self._gammas[self.channels[0]].shape[-1]))
         for channel, bins, starts in self._shared(rules):
             fine, shares = self._fine[channel], self._shares[channel]
             yields[:, bins] = np.add.reduceat(shares * fine.yields, starts, axis=1)
             variances[:, bins] = np.add.reduceat(shares * fine.variances, starts, axis=1)
-            for name, (up, down) in fine.variations.items():
-                slope = np.einsum("gfp,fp->gf", shares, (up - down) / 2)
-                slopes[name][:, bins] = np.add.reduceat(slope, starts, axis=1)
-        return self._assemble(rules, yields, variances, table)
+            terms = np.einsum("gfp,fpk->gfk", shares, self._gammas[channel])
+            gammas[:, bins] = np.add.reduceat(terms, starts, axis=1)
+            for item, table in zip(self._variations, slopes, strict=True):
+                if item.name in fine.variations:
+                    up, down = fine.variations[item.name]
+                    slope = np.einsum("gfp,fp->gf", shares, (up - down) / 2)
+                    table[:, bins] = np.add.reduceat(slope, starts, axis=1)
+        return replace(self._assemble(rules, yields, variances, slopes), gammas=gammas)
 
     def _templates(self, rules: Rules) -> Templates:
         shape = (sum(rule.n_bins for rule in rules.values()), len(self.processes))
@@ -219,6 +236,7 @@ class BinnedModel(Source):
         check_known(on.values(), [self.observable], "on", "observable")
         axes = {}
         for channel in on:
+            self._check_mergeable(channel)
             edges, yields = self.edges[channel], self._fine[channel].yields
             bins, process = np.indices(yields.shape, dtype=np.int32).reshape(2, -1)
             centres = (edges[:-1] / 2 + edges[1:] / 2)[bins]

@@ -16,7 +16,7 @@ from scorebin.analysis import _cpp, _export
 from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
 from scorebin.analysis._limits import BinLimits
-from scorebin.analysis._rows import Index, Rows, is_table
+from scorebin.analysis._rows import Rows, is_table, rows_by_code
 from scorebin.analysis._rules import EdgeRule, Rules, columns_of, label_rows, rule_from_dict
 from scorebin.analysis._source import Source
 from scorebin.analysis._sums import N_GROUPS
@@ -135,10 +135,8 @@ class Binning(Value):
                 f"{listed(list(self.rules))}"
             )
 
-        def in_channel(channel: str) -> Index:
-            return np.flatnonzero(np.array([name == channel for name in names], dtype=bool)[codes])
-
-        return label_rows(self.rules, rows, in_channel)
+        found = dict(zip(names, rows_by_code(codes, len(names)), strict=True))
+        return label_rows(self.rules, rows, lambda name: found.get(name, np.empty(0, np.intp)))
 
     def evaluate(self, model: Any = None, limits: BinLimits | None = None) -> Evaluation:
         """Fill these bins with a model's events, and measure the fit.

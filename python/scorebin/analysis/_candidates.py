@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from scorebin import _core
 from scorebin._types import Floats
-from scorebin.analysis._division import Budget, Division, LimitsError, Runs, merge_greedily
+from scorebin.analysis._directions import threatening_directions
+from scorebin.analysis._division import (
+    Budget,
+    Division,
+    LimitsError,
+    Runs,
+    merge_greedily,
+    too_many_bins,
+)
 from scorebin.analysis._grid import GRID_ROWS, grid_rule, quantile_cuts
-from scorebin.analysis._limits import broken_limits, over_runs
+from scorebin.analysis._limits import BinLimits, broken_limits, over_runs
 from scorebin.analysis._model import Model
 from scorebin.analysis._rules import EdgeRule, Rule, Rules, bin_ranges
 from scorebin.analysis._score_model import FIT_ROWS, TRIAL_ROWS, Fitted, ScoreFitter
 from scorebin.analysis._source import Points, Source
-from scorebin.analysis._sums import Mask, Sums, covariance_of, shares_of
+from scorebin.analysis._sums import ALL_GROUPS, Mask, Sums, covariance_of, shares_of
 from scorebin.criteria import DOptimality
 from scorebin.errors import ScoreQuantError
 from scorebin.fitting import fit_quantizer
@@ -28,7 +34,6 @@ from scorebin.sources import ScoreSample
 _CELLS_PER_BIN = (1.5, 4.0)
 _N_TILTS = 8
 _LEAST_POINTS = 5
-_MAX_DIRECTIONS = 5
 # Beyond this many bins, the best tilt hardly depends on their number.
 _TILT_BINS = 8
 
@@ -46,7 +51,7 @@ Elsewhere = Callable[[Mask], Floats]
 """The information from constraints and fixed regions, by some groups' events."""
 
 
-def divided(cells: Trial, division: Division) -> Trial:
+def divided(cells: "Trial | FineCells", division: Division) -> Trial:
     rules = {}
     for channel, own in bin_ranges(cells.rules).items():
         bins = division.bins[own]
@@ -54,29 +59,40 @@ def divided(cells: Trial, division: Division) -> Trial:
     return Trial(rules, cells.sums.merged(division.bins), division.ceiling)
 
 
-class EdgeCandidates:
-    """Edges on one observable in each channel. The events are read once, into a fine grid."""
+class FineCells:
+    """Ordered cells, into which the events are read once, to be joined for any fold and budget."""
 
-    def __init__(self, model: Source, grids: Rules, elsewhere: Elsewhere) -> None:
-        self.cells, self._elsewhere = Trial(grids, model._sums(grids)), elsewhere
-        self._known: dict[bytes, Runs] = {}
+    def __init__(self, model: Source, rules: Rules, elsewhere: Elsewhere) -> None:
+        self.rules, self.sums, self._elsewhere = rules, model._sums(rules), elsewhere
+        self._known: dict[bytes, tuple[Floats, Runs]] = {}
 
-    def _runs(self, groups: Mask, budget: Budget) -> Runs:
-        key = groups.tobytes()
-        # Only the limits shape the runs, but a strict budget must get its chance to refuse.
-        if budget.strict or key not in self._known:
-            self._known[key] = Runs.of(self.cells.sums.total(groups), budget)
-        return self._known[key]
+    def runs(self, groups: Mask, budget: Budget) -> Runs:
+        runs = self._totals(groups, budget.limits)[1]
+        if budget.strict and runs.most_bins < budget.n_bins:
+            raise too_many_bins(self.sums.total(groups), budget, runs.most_bins)
+        return runs
 
     def balanced(self, groups: Mask, budget: Budget) -> Trial:
         """Bins with equal shares of signal plus background: TransfoD's aim, within the limits."""
-        cells, runs = self.cells.sums.total(groups), self._runs(groups, budget)
-        shares = shares_of(cells.signal) + shares_of(cells.background)
-        return divided(self.cells, runs.balanced(budget.n_bins, shares))
+        shares = self._totals(groups, budget.limits)[0]
+        return divided(self, self.runs(groups, budget).balanced(budget.n_bins, shares))
 
     def optimised(self, groups: Mask, budget: Budget) -> Trial:
-        runs = self._runs(groups, budget)
-        return divided(self.cells, runs.best(budget.n_bins, self._elsewhere(groups)))
+        return divided(self, self.runs(groups, budget).condensed.best(budget.n_bins))
+
+    def certified(self, groups: Mask, budget: Budget) -> Trial:
+        """Optimised bins, with their ceiling unless this is only a fold."""
+        # The ceiling needs variances that add over cells.
+        if not budget.strict or self.sums.gammas.size:
+            return self.optimised(groups, budget)
+        return divided(self, self.runs(groups, budget).certified(budget.n_bins))
+
+    def _totals(self, groups: Mask, limits: BinLimits) -> tuple[Floats, Runs]:
+        if (key := groups.tobytes()) not in self._known:
+            cells = self.sums.total(groups)
+            shares = shares_of(cells.signal) + shares_of(cells.background)
+            self._known[key] = shares, Runs.of(cells, limits, self._elsewhere(groups))
+        return self._known[key]
 
 
 def grids_on(
@@ -111,10 +127,11 @@ class ScoreCandidates:
         )
         self._fitters: dict[str, ScoreFitter] = {}
         self._fits: dict[bytes, dict[str, Fitted]] = {}
-        self._tilted: dict[tuple[bytes, int], tuple[Trial, Runs]] = {}
+        self._tilted: dict[tuple[bytes, int], tuple[FineCells, Runs]] = {}
+        self._centres: dict[tuple[str, int], tuple[Floats, Quantizer | None]] = {}
         self.grids = grids_on(model, self._best_columns(), n_cells, decimals)
         plain = {name: grid for name, grid in self.grids.items() if len(on[name]) == 1}
-        self._plain = Trial(plain, model._sums(plain)) if plain else None
+        self._plain = FineCells(model, plain, elsewhere) if plain else None
 
     def _best_columns(self) -> dict[str, str]:
         """The observable of each channel that best tells signal from background by itself."""
@@ -140,18 +157,13 @@ class ScoreCandidates:
         The score model's smooth templates place them, and the true ones only enforce the limits.
         """
         cells, smooth = self._ladders(groups, budget)
-        true = Runs.of(cells.sums.total(groups), budget)
-        allowed = [ours & theirs for ours, theirs in zip(smooth.allowed, true.allowed, strict=True)]
-        trial = divided(
-            cells, replace(smooth, allowed=allowed).best(budget.n_bins, self._elsewhere(groups))
-        )
+        allowed = smooth.within(cells.runs(groups, budget))
+        trial = divided(cells, allowed.best(budget.n_bins))
         return _checked(trial, groups, budget)
 
     def tuned_thresholds(self, groups: Mask, budget: Budget) -> Trial:
         """The same, placed by the true templates, which are noisier but cannot be wrong."""
-        cells, _ = self._ladders(groups, budget)
-        runs = Runs.of(cells.sums.total(groups), budget)
-        return divided(cells, runs.best(budget.n_bins, self._elsewhere(groups)))
+        return self._ladders(groups, budget)[0].optimised(groups, budget)
 
     def cells(self, groups: Mask, budget: Budget) -> Trial:
         """Nearest-centre cells of the scores, which can give each background a bin of its own."""
@@ -168,41 +180,53 @@ class ScoreCandidates:
         return _checked(trial, groups, budget)
 
     def _quantized(self, channel: str, groups: Mask, n_cells: int) -> Rule:
-        fits = self._fitted(groups)
-        others = (fit.information for name, fit in fits.items() if name != channel)
-        scores, values, weights, information = fits[channel]
-        directions, prior = _leading_directions(information, sum(others, self._elsewhere(groups)))
+        scores = self._fitted(groups)[channel].scores
+        if (channel, n_cells) not in self._centres:
+            self._centres[channel, n_cells] = self._find_centres(channel, n_cells)
+        directions, rule = self._centres[channel, n_cells]
         forms = scores.along(directions)
+        return scores.rule(
+            forms[:1] if rule is None else _nearest_centre_forms(rule, forms), np.empty(0)
+        )
+
+    def _find_centres(self, channel: str, n_cells: int) -> tuple[Floats, Quantizer | None]:
+        """Directions in the space of scores and cells there, which all folds share as a grid."""
+        fits = self._fitted(ALL_GROUPS)
+        others = (fit.information for name, fit in fits.items() if name != channel)
+        _, values, weights, information = fits[channel]
+        elsewhere = sum(others, self._elsewhere(ALL_GROUPS))
+        directions = threatening_directions(information, elsewhere)
+        prior = directions @ elsewhere @ directions.T
         try:
             sample = ScoreSample(values @ directions.T, weights)
             rule = fit_quantizer(sample, n_bins=n_cells, criterion=DOptimality(prior)).quantizer
         except ScoreQuantError:
             # Too few distinct events for so many cells; another candidate will do better.
-            return scores.rule(forms[:1], np.empty(0))
-        return scores.rule(_nearest_centre_forms(rule, forms), np.empty(0))
+            return directions, None
+        return directions, rule
 
-    def _ladders(self, groups: Mask, budget: Budget) -> tuple[Trial, Runs]:
+    def _ladders(self, groups: Mask, budget: Budget) -> tuple[FineCells, Runs]:
         """Fine cells along the best tilt, with their true sums and their smooth ones."""
         n_bins = min(budget.n_bins, max(_TILT_BINS, 2 * len(self._on)))
         key = (groups.tobytes(), n_bins)
         if key not in self._tilted:
             rules, smooth = self._best_tilt(groups, Budget(n_bins, budget.limits, strict=False))
-            self._tilted[key] = Trial(rules, self._model._sums(rules)), smooth
+            self._tilted[key] = FineCells(self._model, rules, self._elsewhere), smooth
         return self._tilted[key]
 
     def _best_tilt(self, groups: Mask, budget: Budget) -> tuple[Rules, Runs]:
         fits, elsewhere = self._fitted(groups), self._elsewhere(groups)
         plain, unbinned = [], sum((fit.information for fit in fits.values()), elsewhere)
         if self._plain is not None:
-            plain = [Runs.of(self._plain.sums.total(groups), budget)]
+            plain = [self._plain.runs(groups, budget)]
             unbinned = unbinned + self._plain.sums.total(groups).data_information()
         curvature = covariance_of(unbinned[1:, 1:])
         direction = np.r_[1.0, -curvature @ unbinned[1:, 0]]
         tried = []
         for _ in range(_N_TILTS):
-            ladders = {name: self._ladder(fit, direction) for name, fit in fits.items()}
+            ladders = {name: self._ladder(fit, direction, elsewhere) for name, fit in fits.items()}
             runs = Runs.joined([*(smooth for _, smooth in ladders.values()), *plain])
-            information = runs.information(runs.best(budget.n_bins, elsewhere).bins) + elsewhere
+            information = runs.information(runs.condensed.best(budget.n_bins).bins)
             variance = covariance_of(information)[0, 0]
             tried.append((variance, {name: rule for name, (rule, _) in ladders.items()}, runs))
             # A Newton step on the bound of the tilt, with the unbinned curvature.
@@ -211,9 +235,9 @@ class ScoreCandidates:
             if gradient @ curvature @ gradient * variance < 1e-4:
                 break
         _, rules, runs = min(tried, key=lambda entry: entry[0])
-        return {**rules, **(self._plain.rules if self._plain else {})}, runs
+        return {**rules, **(self._plain.rules if self._plain else {})}, runs.condensed
 
-    def _ladder(self, fit: Fitted, direction: Floats) -> tuple[Rule, Runs]:
+    def _ladder(self, fit: Fitted, direction: Floats, elsewhere: Floats) -> tuple[Rule, Runs]:
         tilted, signal = fit.values @ direction, fit.weights * fit.values[:, 0]
         cuts = quantile_cuts(tilted, signal, fit.weights - signal, self._n_cells)
         cells, columns = _core.locate_cells(tilted, cuts), [fit.weights, fit.weights**2]
@@ -223,7 +247,7 @@ class ScoreCandidates:
         sums = over_runs(totals)
         allowed = (sums > 0) & (sums**2 >= _LEAST_POINTS * over_runs(squares))
         rule = fit.scores.rule(fit.scores.along(direction[None]), cuts)
-        return rule, Runs(slopes.reshape(len(totals), -1), totals, [allowed])
+        return rule, Runs(slopes.reshape(len(totals), -1), totals, [allowed], elsewhere)
 
     def _fitted(self, groups: Mask) -> dict[str, Fitted]:
         if not self._fitters:
@@ -250,20 +274,6 @@ def _checked(trial: Trial, groups: Mask, budget: Budget) -> Trial:
     if budget.strict and not _is_complete(trial, groups, budget):
         raise LimitsError(f"no {budget.n_bins} bins of this kind keep the limits", "LIMITS")
     return trial
-
-
-def _leading_directions(information: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    """The signal and the few mixtures of nuisances that threaten it most, and their prior."""
-    total = (information + prior)[1:, 1:]
-    scale = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(total / scale / scale[:, None])
-    whitening = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]) / scale[:, None]
-    constrained, rotation = np.linalg.eigh(whitening.T @ prior[1:, 1:] @ whitening)
-    mixtures = whitening @ rotation
-    threats = (information[0, 1:] @ mixtures) ** 2 / (np.abs(constrained) + 1e-6)
-    leading = np.argsort(-threats)[:_MAX_DIRECTIONS]
-    directions = block_diag(np.ones((1, 1)), mixtures[:, leading].T)
-    return directions, directions @ prior @ directions.T
 
 
 def _nearest_centre_forms(rule: Quantizer, forms: Floats) -> Floats:

@@ -10,11 +10,9 @@ from scorebin._progress import counted, shows_progress
 from scorebin._value import Value
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
-from scorebin.analysis._limits import BinLimits
+from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits
 from scorebin.analysis._sums import jackknife_error, paired_error
 from scorebin.errors import ContractError
-
-_DEFAULT_LIMITS = BinLimits()
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +79,7 @@ def compare(
     model: Any,
     binnings: Mapping[str, Binning] | Iterable[Binning],
     *,
-    limits: BinLimits = _DEFAULT_LIMITS,
+    limits: BinLimits = DEFAULT_LIMITS,
 ) -> Comparison:
     """Tabulate binnings on one model, each against the first, with paired errors.
 

@@ -93,7 +93,7 @@ class Evaluation(Value):
             constraints=dict(
                 zip(names[constrained], sums.precisions[constrained] ** -0.5, strict=True)
             ),
-            variances=sums.variances.sum(axis=1),
+            variances=sums.simulation_variances,
             bounds={0: (None, None)},
         )
 
@@ -120,6 +120,7 @@ def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, 
         sums,
         variances=np.zeros_like(sums.variances),
         slopes=sums.slopes[:, :1],
+        gammas=sums.gammas[:, :0],
         precisions=np.zeros(1),
     )
     return Evaluation(

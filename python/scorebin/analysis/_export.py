@@ -30,7 +30,9 @@ _LARGEST_LINEAR_SIGMA = 0.3
 def workspace(model: Source, rules: Rules, observed: Any) -> dict[str, Any]:
     ranges = {name: bins for name, bins in bin_ranges(rules).items() if name in model.channels}
     if isinstance(model, BinnedModel) and model._workspace is not None:
-        spec = merge_workspace(model._workspace, {n: model._starts(n, rules[n]) for n in ranges})
+        spec = merge_workspace(
+            model._workspace.text, {n: model._starts(n, rules[n]) for n in ranges}
+        )
         counts = None
     else:
         templates = model._templates(rules)

@@ -100,6 +100,7 @@ class BinLimits(Value):
                 yield Requirement(f"non_negative for {name!r}", names == name)
 
 
+DEFAULT_LIMITS = BinLimits()
 NO_LIMITS = BinLimits(None, None, None, non_negative=False)
 
 

@@ -90,7 +90,7 @@ class Model(Source):
             systematics=tuple(systematics),
             channel_column=channel,
             n_events=census.total(),
-            _nominal=replace(nominal, layout=layout),
+            _nominal=nominal.decoded(layout),
             _counts=np.array([[census[c, p] for p in processes] for c in channels], dtype=float),
         )
         self._check_names()
@@ -110,11 +110,11 @@ class Model(Source):
         for side, events in (("up", variation.up), ("down", variation.down)):
             title = f"the {side} sample of {variation.name!r}"
             sample = None if events is None else Sample.of(events, self._nominal.layout, title)
-            sides.append(sample)
             if sample is not None:
                 held[title] = sample.census()
                 if not held[title]:
                     raise ContractError(f"{title} is empty")
+            sides.append(None if sample is None else sample.decoded(sample.layout))
         affected = variation.processes or {name for found in held.values() for _, name in found}
         is_affected = self._mask(affected)
         # Missing events would read as a variation that takes a whole yield away.
@@ -256,8 +256,8 @@ def _bins_of(rules: Rules, n_groups: int) -> Cells:
 
     def assign(events: Events) -> tuple[Labels, None]:
         bins = label_rows(rules, events.rows, events.in_channel)
-        return (
-            bins if n_groups == 1 else np.where(bins < 0, -1, events.group * n_bins + bins)
-        ), None
+        if n_groups > 1:
+            bins = np.where(bins < 0, -1, events.group * n_bins + bins)
+        return bins, None
 
     return Cells(columns_of(rules), n_groups * n_bins, assign)

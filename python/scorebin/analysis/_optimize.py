@@ -1,6 +1,6 @@
 """The entry points of the search: one bin budget, or a scan of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -13,11 +13,11 @@ from scorebin._value import Value
 from scorebin.analysis._binned import BinnedModel, as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._division import LimitsError
-from scorebin.analysis._limits import BinLimits
+from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits
 from scorebin.analysis._rows import as_text
 from scorebin.analysis._rules import SINGLE_BIN, EdgeRule, Rule, ScoreRule
 from scorebin.analysis._score_model import MAX_OBSERVABLES
-from scorebin.analysis._search import Search, Task, is_level, split_groups
+from scorebin.analysis._search import LARGEST_TIE, Field, Search, Task, is_level, split_groups
 from scorebin.analysis._source import Source, check_known
 from scorebin.analysis._sums import N_GROUPS
 from scorebin.analysis._systematics import Systematic, as_names
@@ -26,7 +26,7 @@ from scorebin.errors import ContractError, RefusalError
 
 MAX_BINS = 128
 _BUDGETS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
-_DEFAULT_LIMITS = BinLimits()
+_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,14 +49,16 @@ class BinScan(Value):
     training_sigma: Floats
     binnings: tuple[Binning, ...] = field(repr=False)
 
-    def smallest(self, tolerance: float = 0.02) -> Binning:
+    def smallest(self, tolerance: float = _TOLERANCE) -> Binning:
         """Return the fewest bins within ``tolerance``, plus the paired error, of the best sigma."""
-        best = self.binnings[int(np.argmin(self.sigma))]
-        enough = best.sigma * (1 + as_number(tolerance, "tolerance", 0))
-        level = (
-            b for b in self.binnings if is_level(b.sigma, b._replicates, enough, best._replicates)
-        )
-        return next(level, best)
+        return _smallest(self.binnings, as_number(tolerance, "tolerance", 0))
+
+
+def _smallest(binnings: Sequence[Binning], tolerance: float) -> Binning:
+    best = min(binnings, key=lambda binning: binning.sigma)
+    enough = best.sigma * (1 + tolerance)
+    level = (b for b in binnings if is_level(b.sigma, b._replicates, enough, best._replicates))
+    return next(level, best)
 
 
 @shows_progress
@@ -65,7 +67,7 @@ def optimize_binning(
     on: Any,
     n_bins: int | Literal["auto"] = "auto",
     *,
-    limits: BinLimits = _DEFAULT_LIMITS,
+    limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
     folds: int | None = 10,
@@ -104,17 +106,19 @@ def optimize_binning(
     RefusalError
         If no such bins keep the limits. The message names the limit that binds.
     """
-    if isinstance(n_bins, str) and n_bins == "auto":
-        options: dict[str, Any] = {
-            "limits": limits,
-            "fixed": fixed,
-            "decimals": decimals,
-            "folds": folds,
-        }
-        return scan_bins(model, on, seed=seed, **options).smallest()
     task = _as_task(model, on, limits, fixed, decimals, folds, seed)
-    budget = _as_budget(n_bins, task)
-    return Search(task, budget).run(budget)
+    if not (isinstance(n_bins, str) and n_bins == "auto"):
+        budget = _as_budget(n_bins, task)
+        search = Search(task, budget)
+        return search.validate(search.fit(budget))
+    search, fields = _fit_budgets(task, None)
+    binnings: list[Binning] = []
+    for one in counted(fields[::-1]):
+        # A budget this far behind, even in training, could not be chosen.
+        best = min((binning.sigma for binning in binnings), default=np.inf)
+        if min(one.training.values()) <= best * (1 + _TOLERANCE) * np.exp(LARGEST_TIE):
+            binnings.append(search.validate(one))
+    return _smallest(binnings[::-1], _TOLERANCE)
 
 
 @shows_progress
@@ -123,7 +127,7 @@ def scan_bins(
     on: Any,
     n_bins: Iterable[int] | None = None,
     *,
-    limits: BinLimits = _DEFAULT_LIMITS,
+    limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
     folds: int | None = 10,
@@ -133,27 +137,30 @@ def scan_bins(
 
     Budgets that break the limits, or are too small to measure the signal, are left out.
     """
-    task = _as_task(model, on, limits, fixed, decimals, folds, seed)
+    search, fields = _fit_budgets(_as_task(model, on, limits, fixed, decimals, folds, seed), n_bins)
+    binnings = tuple(search.validate(one) for one in counted(fields))
+    figures = np.array([(b.sigma, b.sigma_error, b.training_sigma) for b in binnings])
+    sigma, errors, training = figures.T
+    return BinScan(tuple(one.budget.n_bins for one in fields), sigma, errors, training, binnings)
+
+
+def _fit_budgets(task: Task, n_bins: Iterable[int] | None) -> tuple[Search, list[Field]]:
     if n_bins is None:
         n_bins = [min(count + len(task.on) - 1, MAX_BINS) for count in _BUDGETS]
     budgets = sorted({_as_budget(count, task) for count in n_bins})
     if not budgets:
         raise ContractError("n_bins must hold at least one number of bins")
-    search, found, refusal = Search(task, budgets[-1]), {}, None
+    search, fields, refusal = Search(task, budgets[-1]), [], None
     for budget in counted(budgets):
         try:
-            found[budget] = search.run(budget)
+            fields.append(search.fit(budget))
         except RefusalError as error:
             refusal = error
             if isinstance(error, LimitsError):
                 break
-    if refusal and not found:
+    if refusal and not fields:
         raise refusal
-    binnings = tuple(found.values())
-    sigma, errors, training = np.array(
-        [(b.sigma, b.sigma_error, b.training_sigma) for b in binnings]
-    ).T
-    return BinScan(tuple(found), sigma, errors, training, binnings)
+    return search, fields
 
 
 @shows_progress
@@ -163,7 +170,7 @@ def rebin(
     *,
     signal: Any = None,
     systematics: Iterable[Systematic] = (),
-    limits: BinLimits = _DEFAULT_LIMITS,
+    limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     folds: int | None = 10,
     seed: int = 0,

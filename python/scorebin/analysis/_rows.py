@@ -63,7 +63,6 @@ class Rows:
         self._labels = {str(label): label for label in self._columns}
         self._numbers: dict[str, NDArray[Any]] = {}
         self._categories: dict[str, tuple[tuple[str, ...], Labels]] = {}
-        self._keys: dict[str | None, NDArray[np.uint64]] = {}
         self._first: tuple[str, Any] | None = None
 
     @property
@@ -122,18 +121,17 @@ class Rows:
 
     def keys(self, event_id: str | None) -> NDArray[np.uint64]:
         """64 random bits for each row, fixed by its identifier or else by its number."""
-        if event_id not in self._keys:
-            if event_id is None:
-                bits = np.arange(self.first_row, self.first_row + len(self), dtype=np.uint64)
-            else:
-                bits = self.finite(event_id).view(np.uint64).copy()
-            # The output function of SplitMix64.
-            bits += np.uint64(0x9E3779B97F4A7C15)
-            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-                bits ^= bits >> np.uint64(shift)
-                bits *= np.uint64(factor)
-            self._keys[event_id] = bits
-        return self._keys[event_id]
+        if event_id is None:
+            bits = np.arange(self.first_row, self.first_row + len(self), dtype=np.uint64)
+        else:
+            bits = self.finite(event_id).view(np.uint64).copy()
+        # The output function of SplitMix64.
+        bits += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(factor)
+        bits ^= bits >> np.uint64(31)
+        return bits
 
     def _column(self, name: str) -> Any:
         if name not in self._labels:
@@ -151,6 +149,13 @@ class Rows:
             )
         check_same_rows({repr(first_name): first, repr(name): column})
         return column
+
+
+def rows_by_code(codes: Labels, n_codes: int) -> list[Index]:
+    """The rows that have each code."""
+    # NumPy sorts short integers by counting.
+    order = np.argsort(codes.astype(np.uint16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=n_codes))[:-1])
 
 
 def as_text(value: Any) -> str:

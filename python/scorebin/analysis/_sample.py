@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scorebin import _core
 from scorebin._input import column_positions
 from scorebin._types import Floats, Labels
-from scorebin.analysis._rows import Index, Rows, Table, as_events, as_text, is_table
+from scorebin.analysis._rows import Index, Rows, Table, as_events, as_text, is_table, rows_by_code
 from scorebin.analysis._sums import N_GROUPS
 from scorebin.errors import ContractError
 
@@ -49,19 +49,21 @@ class Events:
     inflation: Floats | None = None
     """In a subsample, how many events each row stands for."""
 
-    @property
+    @cached_property
     def group(self) -> Labels:
         """Each row's group; folds and jackknife errors are made of whole groups."""
         return (((self.keys >> np.uint64(40)).astype(np.int32)) * N_GROUPS) >> 24
 
     def in_channel(self, channel: str) -> Index | None:
         """The rows of a channel; None for all rows."""
-        channels = self.layout.channels
-        if channels == (channel,):
+        if self.layout.channels == (channel,):
             return None
-        return np.flatnonzero(
-            self.channel == (channels.index(channel) if channel in channels else -1)
-        )
+        return self._by_channel.get(channel, np.empty(0, np.intp))
+
+    @cached_property
+    def _by_channel(self) -> dict[str, Index]:
+        channels = self.layout.channels
+        return dict(zip(channels, rows_by_code(self.channel, len(channels)), strict=True))
 
     def joined(self, other: Self) -> Self:
         def join(mine: Any, theirs: Any) -> Any:
@@ -144,6 +146,16 @@ class Sample:
 
             counts += table.reduce(_role_columns(layout, process), count, add)
         return counts
+
+    def decoded(self, layout: Layout) -> "Sample":
+        """The sample under its final layout, with the tables in memory decoded once for all."""
+        parts = [
+            _decode(part[0], layout, part[1])
+            if isinstance(part, tuple) and isinstance(part[0], Rows)
+            else part
+            for part in self.parts
+        ]
+        return Sample(layout, parts)
 
     def has(self, column: str) -> bool:
         return any(column in _names(part) for part in self.parts)
@@ -234,9 +246,8 @@ def _categories(rows: Rows, column: str | None, constant: str) -> tuple[tuple[st
 def _decode(rows: Rows, layout: Layout, process: str | None) -> Events:
     def numbered(column: str | None, constant: str, order: tuple[str, ...]) -> Labels:
         names, codes = _categories(rows, column, constant)
-        return np.array([order.index(name) if name in order else 0 for name in names], np.int32)[
-            codes
-        ]
+        places = np.array([order.index(name) if name in order else 0 for name in names], np.int32)
+        return codes if np.array_equal(places, np.arange(len(names))) else places.take(codes)
 
     return Events(
         layout,

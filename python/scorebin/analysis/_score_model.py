@@ -106,7 +106,7 @@ class ScoreFitter:
             ridge = np.diag(np.r_[1e-6, np.full(logits.shape[1] - 1, _SHRINKING_EVENTS)])
             inverses = np.linalg.pinv(self._grams[groups].sum(axis=0) + ridge, hermitian=True)
             moments = self._moments[:, groups].sum(axis=1) / classifier.unit_weights[:, None]
-            slopes[self._is_variation] = np.einsum("cfg,vcg->vcf", inverses, moments)
+            slopes[self._is_variation] = (inverses @ moments[..., None])[..., 0]
         scores = Scores(self.columns, self._features, logits, slopes / excess[:, None])
         # Each event stands in for every process, in the model's proportions. A rare background
         # then has the weight of all events near it, and not of the few that were simulated.
@@ -127,6 +127,7 @@ class _Classifier:
         kept = present[points.process]
         self.classes: Labels = (np.cumsum(present, dtype=np.int32) - 1)[points.process[kept]]
         self.table = features._of([column[kept] for column in points.columns])
+        self.columns = list(packed(self.table.T))
         self.group, weight = points.group[kept], points.weight[kept]
         totals, squares = (np.bincount(self.classes, w, present.sum()) for w in (weight, weight**2))
         # Each process counts for its effective number of events, however small its yield.
@@ -138,7 +139,7 @@ class _Classifier:
         self.precisions[0] = 1e-3
 
     def loss(self, logits: Floats, weight: Floats) -> tuple[float, Floats]:
-        return _core.cross_entropy(self.table, self.classes, weight, logits.ravel())
+        return _core.cross_entropy(self.columns, self.classes, weight, logits.ravel())
 
     def root(self, logits: Floats, sizes: Floats | None = None) -> Floats:
         """A change of variables that makes the curvature about 1, for classes of ``sizes``."""
@@ -180,7 +181,7 @@ class _Classifier:
         """The weighted products of features, of shape [group, class, feature, feature]."""
         n_classes, n_features = len(self.sizes), self.table.shape[1]
         cells = self.group * n_classes + self.classes
-        columns = list(packed(self.table.T) * self.weight)
+        columns = [column * self.weight for column in self.columns]
         sums = _core.sum_columns(cells, N_GROUPS * n_classes, columns, self.table)
         return np.moveaxis(sums.reshape(n_features, N_GROUPS, n_classes, n_features), 0, -1)
 

@@ -1,7 +1,6 @@
 """Choosing among candidate rules on events that did not fit them."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from scorebin._types import Floats
 from scorebin.analysis._binning import Binning, CandidateScore
 from scorebin.analysis._candidates import (
     Candidate,
-    EdgeCandidates,
+    FineCells,
     ScoreCandidates,
     Trial,
     grids_on,
@@ -38,7 +37,7 @@ from scorebin.errors import ContractError, RefusalError
 # These follow every fluctuation of the templates, so they must win by more than the error.
 _FREE = ("optimised edges", "tuned score thresholds")
 # A candidate whose own sigma is erratic has a large error, which must not count in its favour.
-_LARGEST_TIE = 0.1
+LARGEST_TIE = 0.1
 # A candidate this far behind in training, against another's held-out sigma, is not validated.
 _HOPELESS = 1.05
 
@@ -55,6 +54,14 @@ class Task(NamedTuple):
     decimals: int | None
 
 
+class Field(NamedTuple):
+    """The candidates of one budget, fitted on all events, and their sigmas there."""
+
+    budget: Budget
+    trials: dict[str, Trial]
+    training: dict[str, float]
+
+
 class _Outcome(NamedTuple):
     name: str
     training_sigma: float
@@ -62,7 +69,7 @@ class _Outcome(NamedTuple):
     replicates: Floats
 
     def rank(self) -> tuple[float, float]:
-        return np.inf if np.isinf(self.training_sigma) else self.sigma, self.training_sigma
+        return self.sigma, self.training_sigma
 
 
 class Search:
@@ -87,10 +94,10 @@ class Search:
                 self._candidates["score cells"] = scores.cells
         else:
             raise ContractError("histograms have one observable, so on= must name one")
-        edges = EdgeCandidates(model, grids, self._elsewhere)
+        edges = FineCells(model, grids, self._elsewhere)
         self._candidates = {
             "balanced edges": edges.balanced,
-            "optimised edges": edges.optimised,
+            "optimised edges": edges.optimised if self._several else edges.certified,
             **self._candidates,
         }
 
@@ -100,29 +107,40 @@ class Search:
         return self._fixed.total(groups).information()
 
     @serial_blas()
-    def run(self, n_bins: int) -> Binning:
-        budget = Budget(n_bins, self._task.limits, strict=True)
-        trials = self._trials(budget)
+    def fit(self, n_bins: int) -> Field:
+        budget, trials, refusals = Budget(n_bins, self._task.limits, strict=True), {}, []
+        for name, candidate in self._candidates.items():
+            try:
+                trials[name] = candidate(ALL_GROUPS, budget)
+            except LimitsError as refusal:
+                refusals.append(refusal)
+        if not trials:
+            raise refusals[0]
         training = {
             name: float(trial.sums.followed_by(self._fixed).total().sigma())
             for name, trial in trials.items()
         }
+        if np.isinf(min(training.values())):
+            raise RefusalError(
+                f"with {n_bins} bins the nuisances that float explain the whole signal: use more "
+                "bins, constrain them, or add a control region",
+                "CE-DS-MARGINS-RANK-VACUITY-001",
+            )
+        return Field(budget, trials, training)
+
+    @serial_blas()
+    def validate(self, field: Field) -> Binning:
+        budget, trials, training = field
         outcomes: list[_Outcome] = []
         for name in sorted(trials, key=training.__getitem__):
             steady = (outcome.sigma for outcome in outcomes if outcome.name not in _FREE)
-            if training[name] <= _HOPELESS * min(steady, default=np.inf):
+            if training[name] < _HOPELESS * min(steady, default=np.inf):
                 pooled = self._held_out(name, trials[name], budget).followed_by(self._fixed)
                 replicates = pooled.without_each_group().sigma()
                 outcomes.append(
                     _Outcome(name, training[name], float(pooled.total().sigma()), replicates)
                 )
         chosen = self._choose(outcomes)
-        if np.isinf(chosen.training_sigma):
-            raise RefusalError(
-                f"with {n_bins} bins the nuisances that float explain the whole signal: use more "
-                "bins, constrain them, or add a control region",
-                "CE-DS-MARGINS-RANK-VACUITY-001",
-            )
         ceiling = None if self._several else trials["optimised edges"].ceiling
         validated = {outcome.name: outcome.sigma for outcome in outcomes}
         return Binning(
@@ -148,39 +166,28 @@ class Search:
         is_tie = is_level(steady.sigma, steady.replicates, best.sigma, best.replicates)
         return steady if is_tie and self._task.folds else best
 
-    def _trials(self, budget: Budget) -> dict[str, Trial]:
-        trials, refusals = {}, []
-        for name, candidate in self._candidates.items():
-            try:
-                trials[name] = candidate(ALL_GROUPS, budget)
-            except LimitsError as refusal:
-                refusals.append(refusal)
-        if not trials:
-            raise refusals[0]
-        return trials
-
     def _held_out(self, name: str, trial: Trial, budget: Budget) -> Sums:
         """Every group's sums under the rule that never saw it."""
         if not self._task.folds:
             return trial.sums
-        pooled = deepcopy(trial.sums)
+        pooled = trial.sums
         for held in counted(self._task.folds):
             fold = self._candidates[name](~held, replace(budget, strict=False)).sums
             # Balanced edges hardly move between folds, so their order already pairs them up.
             is_paired = name == "balanced edges" and np.array_equal(fold.channels, pooled.channels)
             aligned = fold if is_paired else self._aligned(fold, ~held, trial.sums)
-            pooled.yields[held] = aligned.yields[held]
-            pooled.variances[held] = aligned.variances[held]
-            pooled.slopes[held] = aligned.slopes[held]
+            pooled = pooled.with_groups(held, aligned)
         return pooled
 
     def _aligned(self, fold: Sums, training: Mask, final: Sums) -> Sums:
         """Renumber a fold's bins as the final rule's bins that are most like them in training."""
-        target = final.total(training)
-        covariance = covariance_of(target.data_information() + self._elsewhere(training))
+        parts = fold.followed_by(final).followed_by(self._fixed).total(training).compressed()
+        means, targets, _ = np.split(parts.means, np.cumsum([fold.n_bins, final.n_bins]))
+        target_slopes = parts.slopes * (np.arange(parts.n_bins) >= fold.n_bins)[:, None]
+        covariance = covariance_of(replace(parts, slopes=target_slopes).information())
         # Distance in all scores, with that along the signal's efficient score counted twice.
         metric = covariance + np.outer(covariance[0], covariance[0]) / covariance[0, 0]
-        steps = fold.total(training).means[:, None] - target.means
+        steps = means[:, None] - targets
         distances = ((steps @ metric) * steps).sum(axis=-1)
         bins = np.where(fold.channels[:, None] == final.channels, distances, np.inf).argmin(axis=1)
         return fold.merged(bins, final.channels)
@@ -200,7 +207,7 @@ class Search:
 
 def is_level(sigma: float, replicates: Floats, best: float, best_replicates: Floats) -> bool:
     """Whether a sigma is within the paired error of the best one."""
-    error = min(paired_error(replicates, best_replicates), _LARGEST_TIE)
+    error = min(paired_error(replicates, best_replicates), LARGEST_TIE)
     return bool(np.isfinite(sigma) and sigma <= best * np.exp(error))
 
 

@@ -1,15 +1,17 @@
 """What the search and the exports need from a model, whether it holds events or histograms."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from scorebin._input import listed
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
-from scorebin.analysis._rules import Rules, bin_channels
+from scorebin.analysis._rules import Rules, bin_channels, bin_ranges
 from scorebin.analysis._sums import Mask, Sums
 from scorebin.analysis._systematics import (
     Modifier,
@@ -76,8 +78,14 @@ class Source(Value, ABC):
     def _axes(self, on: Mapping[str, str], max_rows: int) -> dict[str, Axis]:
         """What a grid on each channel's observable is made from."""
 
+    def _without_systematics(self) -> Self:
+        bare = copy.copy(self)
+        bare._set(systematics=())
+        return bare
+
     def _mask(self, processes: Iterable[str]) -> Mask:
-        return np.isin(self.processes, list(processes))
+        chosen = set(processes)
+        return np.array([name in chosen for name in self.processes])
 
     @property
     def _is_signal(self) -> Mask:
@@ -108,13 +116,13 @@ class Source(Value, ABC):
 
     def _assemble(self, rules: Rules, yields: Floats, variances: Floats, slopes: Floats) -> Sums:
         """Add the normalisations' slopes to the variations', of shape [variation, group, bin]."""
-        channels = bin_channels(rules)
         all_slopes = np.empty((*yields.shape[:2], len(self.parameters)))
-        for at, scaled in enumerate(self._scaled_processes(list(rules))):
-            all_slopes[:, channels == at] = yields[:, channels == at] @ scaled
+        scaled = self._scaled_processes(list(rules))
+        for bins, own in zip(bin_ranges(rules).values(), scaled, strict=True):
+            np.matmul(yields[:, bins], own, out=all_slopes[:, bins])
         all_slopes[..., self._is_variation] = np.moveaxis(slopes, 0, -1)
-        is_signal, precisions = self._is_signal, self._precisions
-        return Sums(yields, variances, all_slopes, channels, self.processes, is_signal, precisions)
+        fit = (bin_channels(rules), self.processes, self._is_signal, self._precisions)
+        return Sums(yields, variances, all_slopes, np.zeros((*yields.shape[:2], 0)), *fit)
 
     def _check_names(self) -> None:
         if len(self.systematics) > MAX_SYSTEMATICS:
@@ -128,7 +136,7 @@ class Source(Value, ABC):
                     f"{item!r:.60}"
                 )
         names = self.parameters
-        if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ContractError(f"two parameters are named {repeated[0]!r}")
         check_known(self.signal, self.processes, "signal", "process")
         for item in self.systematics:

@@ -15,6 +15,7 @@ N_GROUPS = 20
 Mask = NDArray[np.bool_]
 ALL_GROUPS = np.ones(N_GROUPS, dtype=bool)
 
+_ARRAYS = ("yields", "variances", "slopes", "gammas")
 _RIDGE = 1e-13
 # The signal counts as explained by the nuisances once less than this share of it is left.
 _EXPLAINED = 1e-11
@@ -30,6 +31,9 @@ class Sums:
     yields: Floats
     variances: Floats
     slopes: Floats
+    gammas: Floats
+    """Empty unless a workspace scales samples that have errors. Then, for each such modifier in
+    turn, the squared errors, the scaled yields and the nominal yields of its samples."""
     channels: NDArray[np.intp]
     """Each bin's channel, as a place among the rules that made these sums."""
     processes: tuple[str, ...]
@@ -50,9 +54,20 @@ class Sums:
         return np.asarray(self.yields[..., ~self.is_signal].sum(axis=-1))
 
     @property
+    def simulation_variances(self) -> Floats:
+        """The Barlow-Beeston term of each bin."""
+        if not self.gammas.size:
+            return np.asarray(self.variances.sum(axis=-1))
+        # HistFactory keeps a bin's nominal relative error, however its samples are scaled.
+        squares, scaled, nominal = (self.gammas[..., at::3] for at in range(3))
+        return np.asarray(
+            (squares * (scaled / np.where(nominal > 0, nominal, np.inf)) ** 2).sum(axis=-1)
+        )
+
+    @property
     def count_variances(self) -> Floats:
         """The Poisson variance of each bin's count, plus the Barlow-Beeston term."""
-        return np.asarray((self.yields + self.variances).sum(axis=-1))
+        return np.asarray(self.yields.sum(axis=-1) + self.simulation_variances)
 
     @property
     def means(self) -> Floats:
@@ -65,7 +80,8 @@ class Sums:
 
     def total(self, groups: Mask = ALL_GROUPS) -> Self:
         """The sums of some groups, scaled to the yields and the precision of the whole sample."""
-        return self._mapped(lambda values: values[groups].sum(axis=0) * (N_GROUPS / groups.sum()))
+        factors = groups * (N_GROUPS / groups.sum())
+        return self._mapped(lambda values: np.einsum("g,g...->...", factors, values))
 
     def without_each_group(self) -> Self:
         scale = N_GROUPS / (N_GROUPS - 1)
@@ -79,16 +95,35 @@ class Sums:
         members = (bins == np.arange(len(channels))[:, None]).astype(float)
         return replace(self._mapped(lambda values: members @ values), channels=channels)
 
+    def with_groups(self, groups: Mask, other: Self) -> Self:
+        """These sums, but for those of some groups, which come from ``other``."""
+        arrays: dict[str, Any] = {
+            name: np.where(groups[:, None, None], getattr(other, name), getattr(self, name))
+            for name in _ARRAYS
+        }
+        return replace(self, **arrays)
+
     def followed_by(self, other: Self | None) -> Self:
         """These bins and then those of other channels."""
         if other is None:
             return self
-        names = ("yields", "variances", "slopes")
         arrays: dict[str, Any] = {
-            n: np.concatenate([getattr(self, n), getattr(other, n)], axis=-2) for n in names
+            n: np.concatenate([getattr(self, n), getattr(other, n)], axis=-2) for n in _ARRAYS
         }
         channels = np.concatenate([self.channels, other.channels + self.channels.max() + 1])
         return replace(self, channels=channels, **arrays)
+
+    def compressed(self) -> Self:
+        """The same fit of the signal with at most as many constrained nuisances as bins."""
+        is_constrained = self.precisions > 0
+        if is_constrained.sum() <= self.n_bins:
+            return self
+        pulls = self.slopes[..., is_constrained] / np.sqrt(self.precisions[is_constrained])
+        # A rotation of unit Gaussians leaves all but these without effect.
+        rotated = np.asarray(np.linalg.qr(pulls.swapaxes(-1, -2), mode="r")).swapaxes(-1, -2)
+        slopes = np.concatenate([self.slopes[..., ~is_constrained], rotated], axis=-1)
+        precisions = np.r_[self.precisions[~is_constrained], np.ones(self.n_bins)]
+        return replace(self, slopes=slopes, precisions=precisions)
 
     def data_information(self) -> Floats:
         """The information of the counts. A bin without a positive yield has none."""
@@ -100,14 +135,14 @@ class Sums:
 
     def sigma(self) -> Floats:
         """The uncertainty on the signal strength; infinite if the fit cannot measure it."""
-        information = self.information()
+        information = self.compressed().information()
         variance = covariance_of(information)[..., 0, 0]
         share = variance * information[..., 0, 0]
         return np.where((share > 0) & (share < 1 / _EXPLAINED), np.sqrt(np.abs(variance)), np.inf)
 
     def _mapped(self, change: Callable[[Floats], Floats]) -> Self:
-        yields, variances, slopes = map(change, (self.yields, self.variances, self.slopes))
-        return replace(self, yields=yields, variances=variances, slopes=slopes)
+        arrays: dict[str, Any] = {name: change(getattr(self, name)) for name in _ARRAYS}
+        return replace(self, **arrays)
 
 
 def shares_of(yields: Floats) -> Floats:

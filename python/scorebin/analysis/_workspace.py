@@ -1,6 +1,6 @@
 """Reading a HistFactory workspace as templates, and merging its bins."""
 
-import copy
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,16 +14,36 @@ from scorebin.analysis._source import Templates
 from scorebin.analysis._systematics import Modifier
 from scorebin.errors import ContractError
 
-_PER_BIN = ("staterror", "shapesys")
+_ERRORS = ("staterror", "shapesys")
+_FACTORS = ("normfactor", "lumi", "shapefactor")
+
+
+class Channel(NamedTuple):
+    templates: Templates
+    gammas: dict[str, Floats]
+    """For each per-bin error, its terms of `Sums.gammas`, of shape [bin, process, 3]."""
+    shapefactors: list[str]
 
 
 class Workspace(NamedTuple):
-    spec: Mapping[str, Any]
+    text: str
+    """The workspace as JSON, from which each export makes a copy of its own."""
     interest: str
     processes: tuple[str, ...]
     signal: tuple[str, ...]
     modifiers: tuple[Modifier, ...]
-    channels: dict[str, Templates]
+    channels: dict[str, Channel]
+
+    def gammas(self) -> dict[str, Floats]:
+        """Each channel's terms side by side, or none if no sample with errors is scaled."""
+        terms = {name: list(own.gammas.values()) for name, own in self.channels.items()}
+        is_scaled = any((t[..., 1] != t[..., 2]).any() for own in terms.values() for t in own)
+        width, tables = 3 * max(map(len, terms.values())) * is_scaled, {}
+        for name, own in self.channels.items():
+            tables[name] = np.zeros((*own.templates.yields.shape, width))
+            for at, term in enumerate(terms[name] if is_scaled else ()):
+                tables[name][..., 3 * at : 3 * at + 3] = term
+        return tables
 
 
 def is_workspace(value: Any) -> bool:
@@ -32,14 +52,14 @@ def is_workspace(value: Any) -> bool:
 
 def read_workspace(workspace: Mapping[str, Any], measurement: str | None) -> Workspace:
     try:
-        return _read(copy.deepcopy(dict(workspace)), measurement)
+        return _read(workspace, measurement)
     except (KeyError, IndexError) as error:
         raise ContractError(
             f"the workspace is not valid HistFactory JSON: it lacks {error}"
         ) from None
 
 
-def _read(spec: dict[str, Any], measurement: str | None) -> Workspace:
+def _read(spec: Mapping[str, Any], measurement: str | None) -> Workspace:
     configs = {entry["name"]: entry["config"] for entry in spec["measurements"]}
     if not configs or (measurement is not None and measurement not in configs):
         raise ContractError(f"the workspace has no such measurement, only {listed(list(configs))}")
@@ -59,64 +79,98 @@ def _read(spec: dict[str, Any], measurement: str | None) -> Workspace:
     channels = {}
     for channel in spec["channels"]:
         shape = (len(channel["samples"][0]["data"]), len(processes))
-        own = channels[channel["name"]] = Templates(np.zeros(shape), np.zeros(shape), {})
+        own = Channel(Templates(np.zeros(shape), np.zeros(shape), {}), {}, [])
         for sample in channel["samples"]:
             title = f"the sample {sample['name']!r} of {channel['name']!r}"
-            at, data = processes.index(sample["name"]), as_vector(sample["data"], title, shape[0])
-            factor = math.prod(_initial(m, settings, interest, title) for m in sample["modifiers"])
-            own.yields[:, at] += factor * data
-            for modifier in sample["modifiers"]:
-                name, kind = modifier["name"], modifier["type"]
-                if name == interest or settings.get(name, {}).get("fixed"):
-                    continue
-                if kind in _PER_BIN:
-                    own.variances[:, at] += (
-                        factor * as_vector(modifier["data"], title, len(data))
-                    ) ** 2
-                    continue
-                sigmas[name] = None if kind == "normfactor" else 1.0
-                sides = own.variations.setdefault(name, (np.zeros(shape), np.zeros(shape)))
-                for side, change in zip(
-                    sides, _changes(modifier, data, settings, title), strict=True
-                ):
-                    side[:, at] += factor * change
+            at = processes.index(sample["name"])
+            sigmas |= _add_sample(own, at, sample, settings, interest, title)
+        channels[channel["name"]] = own
     modifiers = tuple(Modifier(name, sigma) for name, sigma in sigmas.items())
-    return Workspace(spec, interest, processes, signal, modifiers, channels)
+    text = json.dumps(dict(spec), default=lambda array: np.asarray(array, dtype=float).tolist())
+    return Workspace(text, interest, processes, signal, modifiers, channels)
+
+
+def _add_sample(
+    channel: Channel,
+    at: int,
+    sample: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    interest: str,
+    title: str,
+) -> dict[str, float | None]:
+    """Add a sample to the process ``at``, and return the sigmas of the nuisances that move it."""
+    yields, variances, variations = channel.templates
+    data = as_vector(sample["data"], title, len(yields))
+    factors = [_initial(m, settings, interest, len(data), title) for m in sample["modifiers"]]
+    factor, sigmas = math.prod(factors), {}
+    yields[:, at] += factor * data
+    for place, modifier in enumerate(sample["modifiers"]):
+        name, kind = modifier["name"], modifier["type"]
+        if kind == "shapefactor":
+            channel.shapefactors.append(name)
+        if name == interest or settings.get(name, {}).get("fixed"):
+            continue
+        if kind in _ERRORS:
+            squares = as_vector(modifier["data"], title, len(data)) ** 2
+            variances[:, at] += factor**2 * squares
+            terms = channel.gammas.setdefault(name, np.zeros((*yields.shape, 3)))
+            terms[:, at] += np.column_stack([squares, factor * data, data])
+            continue
+        # A factor's own slope does not depend on its value, which may be 0.
+        others = math.prod(factors[:place] + factors[place + 1 :]) if kind in _FACTORS else factor
+        for parameter, changes in _changes(modifier, data, settings, title).items():
+            sigmas[parameter] = None if kind in ("normfactor", "shapefactor") else 1.0
+            sides = variations.setdefault(parameter, (np.zeros_like(yields), np.zeros_like(yields)))
+            for side, change in zip(sides, changes, strict=True):
+                side[:, at] += others * change
+    return sigmas
 
 
 def _initial(
-    modifier: Mapping[str, Any], settings: Mapping[str, Any], interest: str, title: str
-) -> float:
+    modifier: Mapping[str, Any], settings: Mapping[str, Any], interest: str, n_bins: int, title: str
+) -> Floats | float:
     """The factor that a modifier puts on its sample at the initial values."""
     name, kind = modifier["name"], modifier["type"]
-    if kind not in ("normfactor", "lumi", "normsys", "histosys", *_PER_BIN):
-        raise ContractError(
-            f"{title} has the {kind} {name!r}, which merged bins cannot keep: replace it"
-        )
+    if kind not in ("normsys", "histosys", *_FACTORS, *_ERRORS):
+        raise ContractError(f"{title} has the modifier {name!r} of the unknown type {kind!r}")
     if name == interest and kind != "normfactor":
         raise ContractError(
             f"the parameter of interest {name!r} must be a normfactor, not a {kind}"
         )
-    if name == interest or kind not in ("normfactor", "lumi"):
+    setting = settings.get(name, {})
+    if name == interest or "inits" not in setting:
         return 1.0
-    return as_number(settings.get(name, {}).get("inits", [1.0])[0], f"the initial {name!r}")
+    inits = as_vector(setting["inits"], f"the inits of {name!r}")
+    if kind == "shapefactor":
+        # Channels of different lengths may share one, from their first bins on.
+        return as_vector(inits[:n_bins], f"the inits of {name!r}", n_bins)
+    if kind in _FACTORS:
+        return float(inits[0])
+    if setting.get("fixed") and (inits != (kind in _ERRORS)).any():
+        raise ContractError(
+            f"the {kind} {name!r} is fixed away from its nominal value: free it, or put its "
+            "effect into the samples"
+        )
+    return 1.0
 
 
 def _changes(
     modifier: Mapping[str, Any], data: Floats, settings: Mapping[str, Any], title: str
-) -> tuple[Floats, Floats]:
-    kind, given = modifier["type"], modifier["data"]
+) -> dict[str, tuple[Floats, Floats]]:
+    """The changes up and down under each of a modifier's parameters."""
+    name, kind, given = modifier["name"], modifier["type"], modifier["data"]
     if kind == "histosys":
         up, down = (as_vector(given[side], title, len(data)) for side in ("hi_data", "lo_data"))
-        return up - data, down - data
+        return {name: (up - data, down - data)}
+    if kind == "shapefactor":
+        return {f"{name}[{at}]": (own, -own) for at, own in enumerate(np.diag(data))}
+    slope = 1.0
     if kind == "normsys":
-        name = f"the normsys {modifier['name']!r}"
-        slope = _normsys_slope(*(as_number(given[side], name, above=0) for side in ("hi", "lo")))
+        sides = (as_number(given[side], f"the normsys {name!r}", above=0) for side in ("hi", "lo"))
+        slope = _normsys_slope(*sides)
     elif kind == "lumi":
-        slope = settings["lumi"]["sigmas"][0] / settings["lumi"]["inits"][0]
-    else:
-        slope = 1.0
-    return slope * data, -slope * data
+        slope = settings[name]["sigmas"][0]
+    return {name: (slope * data, -slope * data)}
 
 
 def _normsys_slope(high: float, low: float) -> float:
@@ -128,11 +182,10 @@ def _normsys_slope(high: float, low: float) -> float:
     return side(high) - side(low)
 
 
-def merge_workspace(
-    spec: Mapping[str, Any], starts: Mapping[str, NDArray[np.intp]]
-) -> dict[str, Any]:
+def merge_workspace(text: str, starts: Mapping[str, NDArray[np.intp]]) -> dict[str, Any]:
     """The workspace with each channel's bins merged from the given first bins on."""
-    merged, per_bin = copy.deepcopy(dict(spec)), set()
+    merged: dict[str, Any] = json.loads(text)
+    per_bin = set()
 
     def add(values: Any, channel: str, power: int = 1) -> list[float]:
         sums = np.add.reduceat(np.asarray(values, dtype=float) ** power, starts[channel])
@@ -148,7 +201,7 @@ def merge_workspace(
                     modifier["data"] = {
                         side: add(data, name) for side, data in modifier["data"].items()
                     }
-                elif modifier["type"] in _PER_BIN:
+                elif modifier["type"] in _ERRORS:
                     modifier["data"] = add(modifier["data"], name, power=2)
                     if is_changed:
                         per_bin.add(modifier["name"])
