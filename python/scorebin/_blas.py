@@ -1,6 +1,6 @@
-"""Keeping BLAS on one thread while a search or a Dask task runs.
+"""Keeping BLAS on one thread while a search, a fit or a Dask task runs.
 
-The search makes thousands of small products between calls of the core. BLAS threads gain nothing
+They make thousands of small products between calls of the core. BLAS threads gain nothing
 on them, spin against the core's threads, and would make sums depend on the thread count.
 """
 
@@ -13,21 +13,21 @@ from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 _lock, _limit = Lock(), ExitStack()
-_n_searches = 0
+_n_holders = 0
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The limit is global, so the first search to start sets it and the last to end lifts it."""
-    global _n_searches
+    """The limit is global, so the first job to start sets it and the last to end lifts it."""
+    global _n_holders
     with _lock:
-        if not _n_searches:
+        if not _n_holders:
             _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _n_searches += 1
+        _n_holders += 1
     try:
         yield
     finally:
         with _lock:
-            _n_searches -= 1
-            if not _n_searches:
+            _n_holders -= 1
+            if not _n_holders:
                 _limit.close()

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scorebin import _core
 from scorebin._types import Floats
 from scorebin.errors import ContractError
 from scorebin.likelihood import Fit, TemplateModel
-from scorebin.likelihood._deviance import profiled_excess
 
 _MOST_STEPS = 12
 _LAST_STEP = 1e-10
@@ -95,14 +95,12 @@ class Injection(NamedTuple):
             return np.asarray(matrix + np.eye(len(start)) * (1e-13 * matrix + 1e-300))
 
         shifts = np.tile(start, (len(replicas), 1))
+        bins = expected.ravel(), np.tile(variances, len(replicas)), counts.ravel()
         for _ in range(_MOST_STEPS):
-            yields = expected + (shifts[:, None] @ slopes)[:, 0]
-            excess = yields - counts
-            if variances.any():
-                excess = np.where(variances > 0, profiled_excess(excess, counts, variances), excess)
-            means = counts + excess
-            gradient = slopes @ (excess / means)[..., None] + (precisions * shifts)[..., None]
-            step = np.linalg.solve(information(counts / (means**2 + counts * variances)), gradient)
+            _, *terms = _core.deviance_terms(*bins, (shifts[:, None] @ slopes).ravel())
+            slope, curvature = (term.reshape(counts.shape) for term in terms)
+            gradient = slopes @ slope[..., None] + (precisions * shifts)[..., None]
+            step = np.linalg.solve(information(curvature), gradient)
             shifts -= step[..., 0]
             sizes = (step * gradient).sum(axis=(1, 2))
             if not (sizes > _LAST_STEP).any():
@@ -110,6 +108,6 @@ class Injection(NamedTuple):
         yields = expected + (shifts[:, None] @ slopes)[:, 0]
         matrix = information(1 / (yields + variances))
         variance = np.linalg.solve(matrix, np.eye(len(start))[0])[:, 0]
-        is_found = (np.abs(sizes) <= _LAST_STEP) & (np.minimum(yields, means) > 0).all(axis=1)
+        is_found = (np.abs(sizes) <= _LAST_STEP) & (yields > 0).all(axis=1)
         is_found &= variance * matrix[:, 0, 0] < _WORST_CONDITION
         return np.where(is_found, [shifts[:, 0], np.sqrt(variance)], np.nan).T

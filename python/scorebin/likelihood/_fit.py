@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from statistics import NormalDist
 from typing import Any, ClassVar
 
@@ -11,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
+from scorebin._blas import serial_blas
 from scorebin._input import as_integer, as_number, as_vector
 from scorebin._progress import counted, shows_progress
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError
-from scorebin.likelihood._deviance import Deviance, Minimum
+from scorebin.likelihood._deviance import Deviance, Metric, Minimum
 from scorebin.schema import ScoreSchema
 
 Parameter = int | str
@@ -126,12 +128,13 @@ class Fit(Value):
     @classmethod
     def of(cls, objective: Deviance, reference: Floats, names: tuple[str, ...] | None) -> "Fit":
         """Minimise a deviance."""
-        shifts, deviance, converged = objective.minimise(np.zeros(len(reference)))
-        variances = objective.expected + objective.templates @ shifts + objective.variances
-        root = objective.information_root(1 / np.maximum(variances, 1e-12 * objective.scale))
-        unwhiten = np.linalg.inv(root)
+        shifts, deviance, converged, _ = objective.minimise(np.zeros(len(reference)))
+        templates, expected = objective.templates, objective.expected
+        variances = expected + templates.dot(shifts) + objective.variances
+        unwhiten = objective.unwhitening(1 / np.maximum(variances, 1e-12 * expected))
         # Without a gradient to hold it there, a minimum on a bound is found only to rounding.
-        slack = 1e-6 / np.linalg.norm(objective.information_root(1 / objective.scale), axis=0)
+        information = (1 / expected) @ templates**2 + (objective.prior_root**2).sum(axis=0)
+        slack = 1e-6 / np.sqrt(information)
         at_lower, at_upper = shifts - objective.lower <= slack, objective.upper - shifts <= slack
         shifts = np.where(at_lower, objective.lower, np.where(at_upper, objective.upper, shifts))
         covariance, at_bound = unwhiten @ unwhiten.T, at_lower | at_upper
@@ -145,6 +148,8 @@ class Fit(Value):
         """The Fisher error of each coefficient, with the others profiled."""
         return np.sqrt(self.covariance.diagonal())
 
+    @shows_progress
+    @serial_blas()
     def interval(self, parameter: Parameter = 0, confidence_level: float = ONE_SIGMA) -> Interval:
         """Solve for the ends of one coefficient's profile-likelihood interval.
 
@@ -158,12 +163,12 @@ class Fit(Value):
         index = index_of(parameter, self.names, len(self.estimates))
         level = as_number(confidence_level, "confidence_level", above=0, below=1)
         n_sigma = -NormalDist().inv_cdf((1 - level) / 2)
-        flags = [self.converged]
+        flags, profile = [self.converged], _Profile(self, index)
 
         @cache
         def excess(shift: float) -> float:
             """The signed root of the deviance is nearly linear, so its zero is quickly found."""
-            minimum = self._profile(index, shift)
+            minimum = profile.at(shift)
             flags.append(minimum.converged)
             return math.sqrt(min(max(minimum.deviance - self.deviance, 0.0), 1e6)) - n_sigma
 
@@ -184,6 +189,7 @@ class Fit(Value):
         )
 
     @shows_progress
+    @serial_blas()
     def scan(self, parameter: Parameter = 0, values: Any = None) -> ProfileScan:
         """Profile the likelihood along one coefficient.
 
@@ -200,7 +206,8 @@ class Fit(Value):
             values = np.linspace(span.lower, span.upper, 41)
         points = as_vector(values, "values").copy()
         shifts = points - self._reference[index]
-        minima = [self._profile(index, float(shift)) for shift in counted(shifts)]
+        profile = _Profile(self, index)
+        minima = [profile.at(float(shift)) for shift in counted(shifts)]
         rise = np.maximum([minimum.deviance - self.deviance for minimum in minima], 0.0)
         others = np.array([minimum.shifts for minimum in minima])
         coefficients = self._reference + np.insert(others, index, shifts, axis=1)
@@ -208,14 +215,6 @@ class Fit(Value):
         converged = self.converged and all(minimum.converged for minimum in minima)
         name = self.names[index] if self.names else index
         return ProfileScan(name, points, rise, coefficients, converged)
-
-    def _profile(self, index: int, shift: float) -> Minimum:
-        best = self.estimates - self._reference
-        regression = self.covariance[index] / self.covariance[index, index]
-        start = np.delete(best + (shift - best[index]) * regression, index)
-        if not self._objective.lower[index] <= shift <= self._objective.upper[index]:
-            return Minimum(start, math.inf, True)
-        return self._objective.fixing(index, shift).minimise(start)
 
     def _summary(self) -> dict[str, object]:
         return {
@@ -225,6 +224,37 @@ class Fit(Value):
             "converged": self.converged,
             "at_boundary": self.at_boundary,
         }
+
+
+class _Profile:
+    """Minima along one coefficient, each started from those found before."""
+
+    def __init__(self, fit: Fit, index: int) -> None:
+        self._whole, self._index = fit._objective, index
+        self._others = fit._objective.without(index)
+        self._regression = np.delete(fit.covariance[index], index) / fit.covariance[index, index]
+        best = fit.estimates - fit._reference
+        self._known = {float(best[index]): np.delete(best, index)}
+        self._metric: Metric | None = None
+
+    def at(self, shift: float) -> Minimum:
+        whole, index, start = self._whole, self._index, self._start(shift)
+        if not whole.lower[index] <= shift <= whole.upper[index]:
+            return Minimum(start, math.inf, True)
+        offsets, pulls = shift * whole.templates[:, index], shift * whole.prior_root[:, index]
+        minimum = replace(self._others, offsets=offsets, pulls=pulls).minimise(start, self._metric)
+        if math.isfinite(minimum.deviance):
+            self._known[shift], self._metric = minimum.shifts, minimum.metric
+        return minimum._replace(metric=None)
+
+    def _start(self, shift: float) -> Floats:
+        """On the line through the two nearest recent minima, if they are far enough apart."""
+        recent = islice(reversed(self._known), 16)
+        near, *far = sorted(recent, key=lambda known: abs(known - shift))
+        slope = self._regression
+        if far and abs(shift - near) < 3 * abs(far[0] - near):
+            slope = (self._known[far[0]] - self._known[near]) / (far[0] - near)
+        return np.asarray(self._known[near] + (shift - near) * slope)
 
 
 def _end(

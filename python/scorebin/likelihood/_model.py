@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import named_columns, snapshot
+from scorebin import _core
+from scorebin._arrays import named_columns, packed, snapshot
+from scorebin._blas import serial_blas
 from scorebin._input import as_labels, as_number, as_vector, listed
 from scorebin._types import Floats
 from scorebin._value import Value
@@ -59,6 +61,7 @@ class TemplateModel(Value):
     upper_bounds: Floats
     _prior_root: Floats = field(init=False)
 
+    @serial_blas()
     def __init__(
         self,
         templates: Any,
@@ -126,19 +129,23 @@ class TemplateModel(Value):
         """
         sample = as_sample(scores, weights)
         n_rows, n_columns = sample.scores.shape
+        weight = sample.weights
         if labels is None:
-            bins, n_bins = np.arange(n_rows, dtype=np.int32), n_rows
+            templates, yields, squares = sample.scores * weight[:, None], weight, weight**2
         else:
             bins, n_bins = as_labels(labels, n_rows, n_bins, "labels")
-        weight = sample.weights
+            slopes = _core.sum_columns(bins, n_bins, [weight], packed(sample.scores))
+            templates = slopes.reshape(n_bins, n_columns)
+            sums = _core.sum_columns(bins, n_bins, [weight, weight**2], None)
+            yields, squares = sums.reshape(2, n_bins)
         return cls(
-            np.column_stack([np.bincount(bins, weight * s, n_bins) for s in sample.scores.T]),
+            templates,
             np.zeros(n_columns) if coefficients is None else coefficients,
-            expected=np.bincount(bins, weight, n_bins),
+            expected=yields,
             names=sample.schema,
             constraints=constraints,
             prior=prior,
-            variances=np.bincount(bins, weight * weight, n_bins) if simulation_error else None,
+            variances=squares if simulation_error else None,
             bounds=bounds,
         )
 
@@ -149,6 +156,7 @@ class TemplateModel(Value):
         # A bin that these coefficients empty must not come out as rounding noise of either sign.
         return np.where(np.abs(yields) > 1e-14 * self.expected, yields, 0.0)
 
+    @serial_blas()
     def fit(self, counts: Any = None) -> Fit:
         """Maximise the likelihood.
 
@@ -176,9 +184,7 @@ class TemplateModel(Value):
             expected=self.expected[used],
             variances=self.variances[used],
             counts=counts[used],
-            scale=self.expected[used],
             prior_root=self._prior_root,
-            pulls=np.zeros(len(self._prior_root)),
             lower=self.lower_bounds - self.coefficients,
             upper=self.upper_bounds - self.coefficients,
         )
@@ -245,10 +251,12 @@ class TemplateModel(Value):
         deviance = self._deviance(self.expected)
         root = deviance.information_root(1 / (deviance.expected + deviance.variances))
         lengths = np.linalg.norm(root, axis=0)
-        _, values, directions = np.linalg.svd(root / np.where(lengths > 0, lengths, 1.0))
+        root /= np.where(lengths > 0, lengths, 1.0)
+        values = np.linalg.svd(root, compute_uv=False)
         if len(values) == len(lengths) and values[-1] > tolerance:
             return
-        titles = [self._title(int(at)) for at in np.flatnonzero(np.abs(directions[-1]) > 1e-4)]
+        unmeasured = np.linalg.svd(root)[2][-1]
+        titles = [self._title(int(at)) for at in np.flatnonzero(np.abs(unmeasured) > 1e-4)]
         if len(titles) == 1:
             raise ContractError(f"the template {titles[0]!r} is zero: drop it or constrain it")
         raise ContractError(
