@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import awkward as ak
 import numpy as np
 import pandas as pd
@@ -81,6 +83,19 @@ def test_a_process_without_a_variations_column_is_not_varied(events, model):
     tables = dict(list(pd.DataFrame(events).groupby("process")))
     tables["fakes"] = tables["fakes"][["bdt", "weight"]]
     assert sigma(model_of(tables, process=None)) == pytest.approx(sigma(model), rel=1e-10)
+
+
+def test_a_variation_is_never_lost_or_halved_by_a_missing_column(events):
+    tables = OrderedDict(list(pd.DataFrame(events).groupby("process")))
+    tables["top"] = tables["top"].drop(columns="scale_down")
+    for scale in (SHAPES[0], sa.WeightVariation("scale", down="scale_down", processes="top")):
+        with pytest.raises(ContractError, match=r"events\['top'\] has no column 'scale_down'"):
+            model_of(tables, [scale], process=None)
+
+
+def test_channels_may_be_numbers(events):
+    model = model_of({**events, "jets": (events["x0"] > 0).astype(int)}, channel="jets")
+    assert sa.from_edges(model, "bdt", {0: CUTS, 1.0: [0, 1]}).n_bins == 6
 
 
 def test_a_floating_yield_has_its_closed_form():

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benches.peers.analysis import model_of as many_variations
+from benches.peers.analysis import simulate
 from scorebin import ContractError, RefusalError, datasets
 from scorebin import analysis as sa
 
@@ -35,6 +37,26 @@ def test_edges_and_their_certificate_against_brute_force(seed):
     assert 0 <= found.certified_gap < 0.05
     assert not found.held_out
     np.testing.assert_array_equal(found.edges, found.edges.round(1))
+
+
+def test_many_nuisances_keep_sigma_exact_and_the_certificate_true():
+    events = simulate(6_000, 40)
+    model = many_variations(events, 40)
+    changes = [events["weight"] * (events["process"] == "signal")]
+    changes += [events[f"up{at}"] - events["weight"] for at in range(40)]
+
+    def sigma(cuts):
+        bins = np.digitize(events["bdt"], cuts)
+        slopes = np.array([np.bincount(bins, change) for change in changes])
+        variances = np.bincount(bins, events["weight"] + events["weight"] ** 2)
+        return np.linalg.inv(slopes / variances @ slopes.T + np.diag([0] + [1] * 40))[0, 0] ** 0.5
+
+    found = sa.optimize_binning(model, "bdt", 3, limits=LOOSE, decimals=1, folds=None)
+    best = min(map(sigma, itertools.combinations(np.arange(1, 10) / 10, 2)))
+    assert found.sigma == pytest.approx(best, rel=1e-9)
+    assert found.certified_gap < 0.01
+    validated = sa.optimize_binning(model, "bdt", 3, limits=LOOSE, decimals=1)
+    assert validated.sigma == pytest.approx(best, rel=0.02)
 
 
 def test_gains_hold_on_new_events_and_the_quoted_sigma_is_honest(model, edges, score_rule):

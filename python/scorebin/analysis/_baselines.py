@@ -1,6 +1,6 @@
 """The binnings that analyses use today, to compare with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +11,15 @@ from scorebin.analysis._binning import Binning
 from scorebin.analysis._candidates import grids_on
 from scorebin.analysis._evaluation import evaluate
 from scorebin.analysis._grid import MAX_CELLS, outer_edges
-from scorebin.analysis._limits import NO_LIMITS, BinLimits, allowed_segments, requirements_of
+from scorebin.analysis._limits import (
+    NO_LIMITS,
+    BinLimits,
+    allowed_segments,
+    as_limits,
+    requirements_of,
+)
 from scorebin.analysis._optimize import resolve_channels
+from scorebin.analysis._rows import as_text
 from scorebin.analysis._rules import EdgeRule, Rules, bin_ranges
 from scorebin.analysis._source import Source
 from scorebin.analysis._sums import Mask, Sums, shares_of
@@ -42,16 +49,13 @@ def transfo_d(
     limits
         If given, a bin also stays open until it keeps them.
     """
-    z_signal, z_background = (
-        as_number(z_signal, "z_signal", 0),
-        as_number(z_background, "z_background", 0),
-    )
-    limits = limits or NO_LIMITS
+    z_signal = as_number(z_signal, "z_signal", 0)
+    z_background = as_number(z_background, "z_background", 0)
+    limits = NO_LIMITS if limits is None else as_limits(limits)
 
     def cuts(cells: Sums, own: slice, allowed: Mask) -> list[int]:
-        shares = z_signal * shares_of(cells.signal[own]) + z_background * shares_of(
-            cells.background[own]
-        )
+        signal, background = shares_of(cells.signal[own]), shares_of(cells.background[own])
+        shares = z_signal * signal + z_background * background
         starts, running = [len(shares)], 0.0
         for start in range(len(shares) - 1, 0, -1):
             running += shares[start]
@@ -73,7 +77,10 @@ def quantiles(
     of: Literal["background", "signal"] = "background",
     fixed: Any = None,
 ) -> Binning:
-    """Give each channel ``n_bins`` bins with equal yields of the background, or of the signal."""
+    """Give each channel ``n_bins`` bins with equal yields of the background, or of the signal.
+
+    The edges come from a grid of about 2,000 cells, so the yields are equal to within one cell's.
+    """
     n_bins = as_integer(n_bins, "n_bins", 1, MAX_CELLS // 8)
     as_choice(of, "of", ("background", "signal"))
 
@@ -102,7 +109,8 @@ def equal_width(model: Source, on: Any, n_bins: int, *, fixed: Any = None) -> Bi
 def from_edges(model: Source, on: Any, edges: Any, *, fixed: Any = None) -> Binning:
     """Make a binning of given edges, outer ones included, or of a dict of them by channel."""
     source, columns, fixed_rules = _resolve(model, on, fixed)
-    by_channel = edges if isinstance(edges, dict) else dict.fromkeys(columns, edges)
+    given = edges if isinstance(edges, Mapping) else dict.fromkeys(columns, edges)
+    by_channel = {as_text(channel): own for channel, own in given.items()}
     if by_channel.keys() != columns.keys():
         raise ContractError(f"edges must have the channels {list(columns)}, not {list(by_channel)}")
     rules = {channel: EdgeRule(column, by_channel[channel]) for channel, column in columns.items()}

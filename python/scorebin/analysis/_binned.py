@@ -245,13 +245,8 @@ class BinnedModel(Source):
         return axes
 
     def _summary(self) -> dict[str, object]:
-        return {
-            "n_bins": sum(len(edges) - 1 for edges in self.edges.values()),
-            "processes": self.processes,
-            "signal": self.signal,
-            "channels": self.channels,
-            "nuisances": self.parameters[1:],
-        }
+        n_bins = sum(len(edges) - 1 for edges in self.edges.values())
+        return {"n_bins": n_bins, **super()._summary()}
 
 
 def as_source(model: object) -> Source:

@@ -15,7 +15,7 @@ from scorebin._value import Value
 from scorebin.analysis import _cpp, _export
 from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
-from scorebin.analysis._limits import BinLimits
+from scorebin.analysis._limits import BinLimits, as_limits
 from scorebin.analysis._rows import Rows, is_table, rows_by_code
 from scorebin.analysis._rules import EdgeRule, Rules, columns_of, label_rows, rule_from_dict
 from scorebin.analysis._source import Source
@@ -64,6 +64,7 @@ class Binning(Value):
     certified_gap
         For optimised edges, a bound in nats on how much more information any edges on the grid
         keep of these events within the limits. A gap ``g`` is a factor ``exp(g / 2)`` in sigma.
+        None for baselines, several observables, and workspaces that start away from nominal.
     limits, fixed
         The limits, and the channels that were fixed and so are exempt from them.
     candidates
@@ -148,7 +149,8 @@ class Binning(Value):
         limits
             The limits to check, by default the binning's own.
         """
-        return evaluate(self._source(model), self.rules, limits or self.limits, self.fixed)
+        limits = self.limits if limits is None else as_limits(limits)
+        return evaluate(self._source(model), self.rules, limits, self.fixed)
 
     def to_pyhf(self, model: Any = None, observed: Any = None) -> dict[str, Any]:
         """Return a HistFactory workspace, for ``pyhf.Workspace`` or ``json.dump``.

@@ -104,6 +104,12 @@ DEFAULT_LIMITS = BinLimits()
 NO_LIMITS = BinLimits(None, None, None, non_negative=False)
 
 
+def as_limits(limits: object) -> BinLimits:
+    if not isinstance(limits, BinLimits):
+        raise TypeError(f"limits must be BinLimits(...), not {limits!r:.40}")
+    return limits
+
+
 def requirements_of(limits: BinLimits, sums: Sums) -> list[Requirement]:
     """The limits one by one, after the one that every fit needs."""
     positive = Requirement("a positive yield", np.ones_like(sums.is_signal), positive=True)

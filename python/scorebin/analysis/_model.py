@@ -94,9 +94,10 @@ class Model(Source):
             _counts=np.array([[census[c, p] for p in processes] for c in channels], dtype=float),
         )
         self._check_names()
-        for varied in self._varied_weights():
-            if not nominal.has(varied.column):
-                raise ContractError(f"events has no column {varied.column!r}")
+        for item in self._variations:
+            if isinstance(item, WeightVariation):
+                columns = [side for side in (item.up, item.down) if side is not None]
+                nominal.check_columns(columns, item.processes or ())
         samples = (item for item in self.systematics if isinstance(item, SampleVariation))
         self._set(_varied={item.name: self._varied_samples(item) for item in samples})
         # This pass also finds any weight that is not finite.
@@ -241,13 +242,7 @@ class Model(Source):
         return {name: Axis(*extents[name, column], points[name]) for name, column in on.items()}
 
     def _summary(self) -> dict[str, object]:
-        return {
-            "n_events": self.n_events,
-            "processes": self.processes,
-            "signal": self.signal,
-            "channels": self.channels,
-            "nuisances": self.parameters[1:],
-        }
+        return {"n_events": self.n_events, **super()._summary()}
 
 
 def _bins_of(rules: Rules, n_groups: int) -> Cells:

@@ -13,7 +13,7 @@ from scorebin._value import Value
 from scorebin.analysis._binned import BinnedModel, as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._division import LimitsError
-from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits
+from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits, as_limits
 from scorebin.analysis._rows import as_text
 from scorebin.analysis._rules import SINGLE_BIN, EdgeRule, Rule, ScoreRule
 from scorebin.analysis._score_model import MAX_OBSERVABLES
@@ -222,15 +222,13 @@ def _as_task(
     model: Any, on: Any, limits: Any, fixed: Any, decimals: Any, folds: Any, seed: Any
 ) -> Task:
     model = as_source(model)
-    if not isinstance(limits, BinLimits):
-        raise TypeError(f"limits must be BinLimits(...), not {limits!r:.40}")
     observables, fixed_rules = resolve_channels(model, on, fixed)
     seed = as_integer(seed, "seed", 0, 2**64 - 1)
     return Task(
         model,
         observables,
         fixed_rules,
-        limits,
+        as_limits(limits),
         [] if folds is None else split_groups(as_integer(folds, "folds", 2, N_GROUPS), seed),
         None if decimals is None else as_integer(decimals, "decimals", -100, 100),
     )

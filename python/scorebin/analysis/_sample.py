@@ -1,7 +1,7 @@
 """One simulated sample, read only by passes whose results add: a census, sums and a subsample."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -116,7 +116,7 @@ class Sample:
     def of(cls, events: Any, layout: Layout, title: str) -> "Sample":
         """Wrap one table, or a mapping from processes to tables."""
         parts: list[tuple[Table, str | None]]
-        if type(events) is dict and events and all(map(is_table, events.values())):
+        if isinstance(events, dict) and events and all(map(is_table, events.values())):
             parts = [
                 (as_events(t, f"{title}[{name!r}]"), as_text(name)) for name, t in events.items()
             ]
@@ -132,9 +132,7 @@ class Sample:
     def census(self) -> Counter[tuple[str, str]]:
         """The number of rows of each channel and process."""
         layout, counts = self.layout, Counter[tuple[str, str]]()
-        for part in self.parts:
-            assert not isinstance(part, Events)
-            table, process = part
+        for table, process in self._tables():
 
             def count(rows: Rows, process: str | None = process) -> Counter[tuple[str, str]]:
                 channels, channel = _categories(rows, layout.channel, SINGLE_CHANNEL)
@@ -157,8 +155,19 @@ class Sample:
         ]
         return Sample(layout, parts)
 
-    def has(self, column: str) -> bool:
-        return any(column in _names(part) for part in self.parts)
+    def check_columns(self, columns: Sequence[str], needed_by: Collection[str]) -> None:
+        """Each table has all of ``columns`` or, if its process is not ``needed_by``, none."""
+        is_anywhere = False
+        for table, process in self._tables():
+            if process in needed_by or any(column in table.names for column in columns):
+                where = "events" if process is None else f"events[{process!r}]"
+                column_positions(list(table.names), list(dict.fromkeys(columns)), where)
+                is_anywhere = True
+        if not is_anywhere:
+            raise ContractError(f"events has no column {columns[0]!r}")
+
+    def _tables(self) -> list[tuple[Table, str | None]]:
+        return [part for part in self.parts if isinstance(part, tuple)]
 
     def reduce(
         self, columns: Iterable[str], work: Callable[[Events], T], combine: Callable[[T, T], T]
@@ -226,10 +235,6 @@ class Sample:
             present = [name for name in needed if name in table.names]
             results.append(table.reduce(present, decode_and_work, combine))
         return results
-
-
-def _names(part: tuple[Table, str | None] | Events) -> Iterable[str]:
-    return part.rows.names if isinstance(part, Events) else part[0].names
 
 
 def _role_columns(layout: Layout, process: str | None) -> list[str]:

@@ -124,6 +124,14 @@ class Source(Value, ABC):
         fit = (bin_channels(rules), self.processes, self._is_signal, self._precisions)
         return Sums(yields, variances, all_slopes, np.zeros((*yields.shape[:2], 0)), *fit)
 
+    def _summary(self) -> dict[str, object]:
+        return {
+            "processes": self.processes,
+            "signal": self.signal,
+            "channels": self.channels,
+            "nuisances": self.parameters[1:],
+        }
+
     def _check_names(self) -> None:
         if len(self.systematics) > MAX_SYSTEMATICS:
             raise ContractError(
