@@ -18,7 +18,7 @@ from scorebin._types import Floats, Labels
 from scorebin.config import ExecutionConfig
 from scorebin.errors import ContractError, RefusalError
 from scorebin.partition import Plan
-from scorebin.quantizer import rule_from_frame
+from scorebin.quantizer import Quantizer, rule_from_frame
 from scorebin.results.fit import HeldOutRetention
 from scorebin.sources import borrow_sample
 from scorebin.uncertainty import standard_error
@@ -121,10 +121,20 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
     return _fit_of(task, rule, trial.held_out(index), execution)
 
 
-def cross_validate_blend(task: Task, blend: float) -> HeldOutRetention:
-    """Return the figures that `select_profiled_rule` would give if it chose this blend."""
-    trial = _Trial(_halves(task), _candidates)
-    return trial.held_out([candidate.blend for candidate in trial.folds[0][0]].index(blend))
+def cross_validated_rules(
+    task: Task, execution: ExecutionConfig
+) -> list[tuple[Quantizer, HeldOutRetention]]:
+    """Return each blend's best rule from half of the rows, with its held-out figures."""
+    try:
+        trial = _Trial(_halves(task), _candidates)
+    except (ContractError, RefusalError):
+        return []
+    found = []
+    for index in range(len(trial.means)):
+        frame, _, centres, metric = trial.best_of(index)
+        rule = rule_from_frame(task._replace(frame=frame), centres, metric, execution)
+        found.append((rule, trial.held_out(index)))
+    return found
 
 
 def cross_validate_plain(task: Task) -> HeldOutRetention | None:

@@ -79,7 +79,7 @@ def fit(
     )
     result = replace(first, source_kind="observation_sample" if provider else "score_sample")
     if whole.n_rows > _sample_size(task):
-        result = refined(result, train, task, sample)
+        result = refined(result, train, task, whole.n_rows, sample)
     result = replace(result, labels=train.labels(result.quantizer))
     if validation is None:
         return result

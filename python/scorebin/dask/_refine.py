@@ -33,7 +33,7 @@ from scorebin.results.fit import (
     QuantizerResult,
     retention_under,
 )
-from scorebin.selection import cross_validate_blend
+from scorebin.selection import cross_validated_rules
 from scorebin.sources import ScoreSample
 
 _N_PARTS = 6
@@ -56,7 +56,7 @@ class _Step(NamedTuple):
 
 
 def refined(
-    first: QuantizerResult, passes: Passes, whole: Task, sample: ScoreSample
+    first: QuantizerResult, passes: Passes, whole: Task, n_rows: int, sample: ScoreSample
 ) -> QuantizerResult:
     """Return the fit ``first`` of ``sample`` as one of all rows, whose frame ``whole`` has."""
 
@@ -75,19 +75,17 @@ def refined(
     held_out, blend = first.held_out, 1.0
     if first.config is None and held_out is not None and held_out.candidates:
         # All rows tell the candidates apart far better than the sample's halves did.
-        rivals = [(held_out.blend or 0.0, first.quantizer)] + [
-            (blend, rule_from_frame(task, *shape, first.execution))
-            for blend, shape in _core.candidate_rules(task, 0)
-        ]
-        field = measured([rule for _, rule in rivals])
+        rivals = [(first.quantizer, held_out), *cross_validated_rules(task, first.execution)]
+        field = measured([rule for rule, _ in rivals])
         best = int(np.argmax([step.retention - _fragility(step.rule, task) for step in field]))
-        blend, steps = rivals[best][0], [field[best]]
-        if held_out.method == "validation":  # The caller measures the final rule.
-            held_out = replace(held_out, blend=blend)
-        elif blend != held_out.blend:
-            held_out = cross_validate_blend(task, blend)
+        steps, blend = [field[best]], rivals[best][1].blend or 0.0
+        # With validation rows, the caller measures the final rule.
+        is_validated = held_out.method == "validation"
+        held_out = replace(held_out, blend=blend) if is_validated else rivals[best][1]
     else:
-        field = measured([first.quantizer, *_other_optima(first, task)])
+        # The larger the sample's share of the rows, the less its optimum can differ from theirs.
+        n_others = min(n_rows // len(sample.scores), _N_PARTS)
+        field = measured([first.quantizer, *_other_optima(first, task, n_others)])
         steps = [max(field, key=lambda step: step.retention)]
 
     while len(steps) <= _MOST_STEPS:
@@ -110,12 +108,12 @@ def _shape(rule: Quantizer, frame: Frame) -> tuple[Floats, Floats | None]:
     return rule.centers @ np.linalg.pinv(to_rule), metric
 
 
-def _other_optima(first: QuantizerResult, task: Task) -> Iterator[Quantizer]:
+def _other_optima(first: QuantizerResult, task: Task, count: int) -> Iterator[Quantizer]:
     """Search parts of the sample, whose noise favours other local optima than its own does."""
     if not isinstance(first.config, PartitionConfig):
         return
     plan, sample = Plan.of(first.config), task.sample
-    for part in range(_N_PARTS):
+    for part in range(count):
         scores, weights = sample.scores[part::_N_PARTS].copy(), sample.weights[part::_N_PARTS]
         with suppress(ScoreQuantError):  # A part may be too small to fill the bins.
             own = _with_sample(task, with_rows(sample, scores, weights * _N_PARTS))
