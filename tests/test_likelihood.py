@@ -139,6 +139,17 @@ def test_a_free_signal_stops_where_an_empty_bin_would_go_negative():
     assert interval.lower_at_boundary
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_an_estimate_on_the_edge_of_the_possible_still_has_an_interval(seed):
+    rng = np.random.default_rng(seed)
+    matrix = 0.05 * (rng.uniform(size=(10, 7)) ** 4 + 1e-3)
+    matrix[:, 1] = matrix[:, 0] * (1 + 1e-5 * rng.normal(size=10))
+    variances = matrix.sum(axis=1) * rng.uniform(size=10) * (np.arange(10) < 6)
+    fit = TemplateModel(matrix, variances=variances, bounds={0: (None, None)}).fit(np.zeros(10))
+    upper = fit.interval().upper
+    assert fit.scan(0, [upper]).deviance[0] == pytest.approx(1, abs=1e-6)
+
+
 def test_a_bin_that_expects_and_sees_nothing_changes_nothing():
     padded = {name: [0.0, *column] for name, column in TEMPLATES.items()}
     with_bin = TemplateModel(padded).fit([0, *COUNTS]).interval("signal")

@@ -163,17 +163,20 @@ class Fit(Value):
         index = index_of(parameter, self.names, len(self.estimates))
         level = as_number(confidence_level, "confidence_level", above=0, below=1)
         n_sigma = -NormalDist().inv_cdf((1 - level) / 2)
+        reference, estimate = float(self._reference[index]), float(self.estimates[index])
+        width = n_sigma * float(self.errors[index])
         flags, profile = [self.converged], _Profile(self, index)
 
         @cache
         def excess(shift: float) -> float:
             """The signed root of the deviance is nearly linear, so its zero is quickly found."""
+            # On the edge of the possible, rounding can put even the estimate beyond it.
+            if shift == estimate - reference:
+                return -n_sigma
             minimum = profile.at(shift)
             flags.append(minimum.converged)
             return math.sqrt(min(max(minimum.deviance - self.deviance, 0.0), 1e6)) - n_sigma
 
-        reference, width = float(self._reference[index]), n_sigma * float(self.errors[index])
-        estimate = float(self.estimates[index])
         lower, at_lower = _end(excess, estimate - reference, -width, self._objective.lower[index])
         upper, at_upper = _end(excess, estimate - reference, width, self._objective.upper[index])
         return Interval(
