@@ -50,8 +50,8 @@ class Scores(NamedTuple):
         """The forms of the linear combinations of scores in the rows of ``directions``."""
         return packed(np.tensordot(directions, self.slopes, 1))
 
-    def values(self, forms: Floats, points: Points) -> Floats:
-        flat = _core.score_forms(self.features, self.logits, forms, points.columns)
+    def values(self, forms: Floats, columns: list[Floats]) -> Floats:
+        flat = _core.score_forms(self.features, self.logits, forms, columns)
         return flat.reshape(-1, len(forms))
 
     def rule(self, forms: Floats, cuts: Floats) -> ScoreRule:
@@ -113,10 +113,10 @@ class ScoreFitter:
         trial = self._trial_classifier
         per_variance = np.zeros((1, *logits.shape))
         per_variance[0, :, 0] = 1 / (trial.unit_weights * excess)
-        both = scores.values(np.concatenate([per_variance, scores.slopes]), self.trial)
         kept = groups[trial.group]
-        both = both[self._present[self.trial.process]][kept]
-        values, weights = packed(both[:, 1:]), trial.weight[kept] / both[:, 0] / groups.mean()
+        columns = [column[self._present[self.trial.process]][kept] for column in self.trial.columns]
+        values = scores.values(scores.slopes, columns)
+        weights = trial.weight[kept] / scores.values(per_variance, columns)[:, 0] / groups.mean()
         return Fitted(scores, values, weights, values.T @ (values * weights[:, None]))
 
 
@@ -148,11 +148,8 @@ class _Classifier:
         weight = np.abs(self.weight) * (sizes / self.sizes)[self.classes]
         shares = softmax(self.table @ logits.T + np.log(sizes / self.sizes), axis=1)
         rooted = self.table * np.sqrt(weight)[:, None]
-        terms = shares[:, :, None] * rooted[:, None, :]
-        flat = terms.reshape(len(terms), logits.size)
-        curvature = (
-            block_diag(*(rooted.T @ terms[:, c] for c in range(len(logits)))) - flat.T @ flat
-        )
+        terms = (shares[:, :, None] * rooted[:, None, :]).reshape(len(rooted), logits.size)
+        curvature = block_diag(*np.split(terms.T @ rooted, len(logits))) - terms.T @ terms
         curvature += np.diag(np.tile(self.precisions, len(logits)))
         return np.asarray(np.linalg.inv(np.linalg.cholesky(curvature)))
 
@@ -160,15 +157,13 @@ class _Classifier:
         weight = self.weight * groups[self.group]
 
         def logits_at(step: Floats) -> Floats:
-            return np.asarray(start + np.einsum("i,ij->j", step, root).reshape(start.shape))
+            return np.asarray(start + (step @ root).reshape(start.shape))
 
         def objective(step: Floats) -> tuple[float, Floats]:
             logits = logits_at(step)
             loss, gradient = self.loss(logits, weight)
             pull = self.precisions * logits
-            return loss + (pull * logits).sum() / 2, np.einsum(
-                "ij,j->i", root, gradient + pull.ravel()
-            )
+            return loss + (pull * logits).sum() / 2, root @ (gradient + pull.ravel())
 
         # The gradient is in standard errors of the coefficients.
         options = {"gtol": 0.05, "ftol": 0.0, "maxiter": max_steps}
