@@ -50,7 +50,8 @@ class _Candidate(NamedTuple):
             self.frame.loadings @ task.frame.matrix,
             task.frame.loadings @ self.frame.matrix,
         )
-        rule = _core.refit_rule(task, self.blend, self.centres @ there, back @ self.metric @ back.T)
+        centres, metric = self.centres @ there, back @ self.metric @ back.T
+        rule = _core.refit_rule(task, self.blend, centres, metric, also_afresh=True)
         return _Candidate(task.frame, self.blend, *rule)
 
 

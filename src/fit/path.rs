@@ -112,16 +112,22 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
     Ok(path)
 }
 
-/// Fits a candidate again on other rows, from its rule and afresh.
-pub fn refit(problem: &Problem, candidate: &Candidate, control: &Control) -> Result<Rule> {
+/// Fits a candidate again on other rows, from its rule and, if asked, afresh as well.
+pub fn refit(
+    problem: &Problem,
+    candidate: &Candidate,
+    also_afresh: bool,
+    control: &Control,
+) -> Result<Rule> {
     problem.require_enough_bins()?;
     if candidate.blend == 0.0 {
         return threshold_rule(problem, control);
     }
     let warm = Partition::by_rule(&problem.table, &candidate.rule);
     let criterion = blended(problem, candidate.blend, &warm.sums);
-    let fresh = fresh_start(problem, candidate.blend, 0, control)?;
-    let best = improve(problem, &criterion, [warm, fresh], FINAL_SCANS, control)?;
+    let fresh = also_afresh.then(|| fresh_start(problem, candidate.blend, 0, control));
+    let starts = [warm].into_iter().chain(fresh.transpose()?);
+    let best = improve(problem, &criterion, starts, FINAL_SCANS, control)?;
     Ok(ordered(problem, best.rule(&criterion)))
 }
 

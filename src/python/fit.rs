@@ -161,6 +161,7 @@ fn refit_rule<'py>(
     blend: f64,
     centres: PyReadonlyArray2<'py, f64>,
     metric: PyReadonlyArray2<'py, f64>,
+    also_afresh: bool,
 ) -> PyResult<RuleArrays<'py>> {
     let candidate = Candidate {
         blend,
@@ -168,7 +169,7 @@ fn refit_rule<'py>(
     };
     Ok(rule_arrays(
         py,
-        &task.run(|problem, control| path::refit(problem, &candidate, control))?,
+        &task.run(|problem, control| path::refit(problem, &candidate, also_afresh, control))?,
     ))
 }
 

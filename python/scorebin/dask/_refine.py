@@ -166,7 +166,7 @@ def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
     if not task.frame.interest:
         return _exchanged(task, Plan.of(None), labels, rule.execution)
     centres, metric = _shape(rule, task.frame)
-    found = _core.refit_rule(task, blend, centres, np.asarray(metric))
+    found = _core.refit_rule(task, blend, centres, np.asarray(metric), also_afresh=False)
     return rule_from_frame(task, *found, rule.execution)
 
 
