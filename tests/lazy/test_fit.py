@@ -98,6 +98,22 @@ def test_the_sample_is_independent_of_a_simulation_with_the_same_seed():
     assert fit.trace.train_hard_retention[0] > fit.retention - 1e-4
 
 
+@pytest.mark.parametrize("criterion", [None, PROFILED])
+@pytest.mark.parametrize("unit", [2.0**-900, 2.0**900])
+def test_the_unit_of_the_weights_changes_nothing(criterion, unit):
+    plain, scaled = (
+        sq.fit_quantizer(LazySample(array(SCORES), weights), n_bins=5, criterion=criterion)
+        for weights in (WEIGHTS, WEIGHTS * unit)
+    )
+    assert scaled.retention == pytest.approx(plain.retention, rel=1e-9)
+    np.testing.assert_allclose(scaled.metric, plain.metric, atol=1e-9)
+
+
+def test_a_refusal_says_that_it_is_about_the_sample():
+    with pytest.raises(sq.ContractError, match=r"(?s)2 distinct.*sample of .* 60,000 rows"):
+        sq.fit_quantizer(array(np.arange(N_ROWS) % 2 + 1.0), n_bins=3)
+
+
 def test_signed_weights():
     weights = np.where(np.random.default_rng(1).random(N_ROWS) < 0.1, -WEIGHTS, WEIGHTS)
     fit = sq.fit_quantizer(LazySample(array(SCORES), weights), n_bins=5)

@@ -19,14 +19,10 @@ from scorebin.dask._refine import refined
 from scorebin.dask._reports import digest, labels_of
 from scorebin.dask._sample import LazySample, Part, Passes, with_rows
 from scorebin.dask._summaries import Digest, Totals, stacked
-from scorebin.errors import ContractError
+from scorebin.errors import ContractError, ScoreQuantError
 from scorebin.fitting import fit_quantizer
 from scorebin.providers import ScoreProvider, materialize
-from scorebin.results.fit import (
-    HeldOutRetention,
-    QuantizerResult,
-    retention_under,
-)
+from scorebin.results.fit import HeldOutRetention, QuantizerResult, retention_under
 from scorebin.schema import ScoreSchema
 from scorebin.sources import ScoreSample, as_sample
 from scorebin.uncertainty import error_from_influence, influence_sums
@@ -68,17 +64,26 @@ def fit(
         validation = as_sample(materialize(validation, provider, training=named)[0], schema=schema)
 
     sample = _draw(train, whole, task, seed)
-    first = fit_quantizer(
-        sample,
-        validation=validation,
-        n_bins=n_bins,
-        criterion=criterion,
-        config=config,
-        diagnostics="final",
-        execution=execution,
-    )
+    is_sampled = whole.n_rows > _sample_size(task)
+    try:
+        first = fit_quantizer(
+            sample,
+            validation=validation,
+            n_bins=n_bins,
+            criterion=criterion,
+            config=config,
+            diagnostics="final",
+            execution=execution,
+        )
+    except ScoreQuantError as error:
+        if is_sampled:
+            error.add_note(
+                f"This is so in a sample of {len(sample.scores):,} of the {whole.n_rows:,} rows. "
+                "The Dask setting scorebin.sample-rows changes its size."
+            )
+        raise
     result = replace(first, source_kind="observation_sample" if provider else "score_sample")
-    if whole.n_rows > _sample_size(task):
+    if is_sampled:
         result = refined(result, train, task, whole.n_rows, sample)
     result = replace(result, labels=train.labels(result.quantizer))
     if validation is None:

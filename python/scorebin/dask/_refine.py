@@ -104,7 +104,9 @@ def refined(
 def _shape(rule: Quantizer, frame: Frame) -> tuple[Floats, Floats | None]:
     """Return a rule's centres and metric in the coordinates of a frame."""
     to_rule = frame.loadings @ rule.transform.matrix
-    metric = None if rule.metric is None else to_rule @ rule.metric @ to_rule.T
+    # Whitened coordinates shrink with the total weight, but a metric stays near one.
+    rotation = to_rule * frame.total_weight**0.5
+    metric = None if rule.metric is None else rotation @ rule.metric @ rotation.T
     return rule.centers @ np.linalg.pinv(to_rule), metric
 
 
