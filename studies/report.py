@@ -47,6 +47,7 @@ def finding_cells(findings: Sequence[Finding], scale: float, style: str) -> list
 
 
 def markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    header = [cell[0].upper() + cell[1:] for cell in header]
     lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
     return "\n".join([f"### {title}", "", *lines, ""])
 

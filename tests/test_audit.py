@@ -111,6 +111,8 @@ def test_the_figure_shows_the_curves_and_keeps_names_as_text():
     audit = audit_classifier(nominal, {"band": [a, b]}, {r"$\broken$": c})
     figure = plot_roc({"one": audit, "two": audit}, efficiency_range=(0, 1))
     figure.canvas.draw()
+    with pytest.raises(TypeError, match="audit_classifier"):
+        plot_roc([audit])
     upper, lower = figure.axes
     np.testing.assert_array_equal(upper.lines[0].get_ydata()[9:], audit.curves["nominal"][9:])
     middle = lower.lines[2].get_xydata()[98]

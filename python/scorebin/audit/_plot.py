@@ -43,6 +43,8 @@ def plot_roc(
         import matplotlib.pyplot as plt
 
     named = audits if isinstance(audits, Mapping) else {"": audits}
+    if not all(isinstance(audit, ClassifierAudit) for audit in named.values()):
+        raise TypeError("plot_roc draws the results of audit_classifier")
     low, high = efficiency_range
     if not (named and 0 <= low < high <= 1):
         raise ContractError("plot_roc needs an audit, and a rising efficiency_range within 0 to 1")

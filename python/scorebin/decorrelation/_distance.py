@@ -30,8 +30,8 @@ def distance_correlation(
     Returns
     -------
     float
-        0 for independent variables or a constant one, 1 for a linear relation. Negative weights
-        can take it above 1.
+        Of order 1/N for independent variables, 0 if one is constant, and 1 for a linear relation.
+        Negative weights can take it above 1.
     """
     check_same_rows({"x": x, "y": y, "weights": weights})
     return value_and_gradients(x, y, weights, n_threads=n_threads)[0]
