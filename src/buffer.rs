@@ -21,7 +21,7 @@ impl<T: Pod> Buffer<T> {
     pub fn zeros(len: usize) -> Self {
         let bytes = len * size_of::<T>();
         if bytes < LARGE {
-            return Self::Heap(vec![T::zeroed(); len]);
+            return Self::Heap(bytemuck::zeroed_vec(len));
         }
         let map = MmapMut::map_anon(bytes).expect("out of memory");
         // Only a hint: without huge pages the buffer works as well, more slowly.

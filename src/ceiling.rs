@@ -4,90 +4,17 @@
 //! each diagonal entry is at most the best that bins can keep of one tilted score.
 
 use crate::Result;
-use crate::buffer::Buffer;
 use crate::criterion::Criterion;
-use crate::linalg::{Matrix, Vector};
-use crate::parallel::{self, Control};
-use crate::rule::Rule;
-use crate::scalar::{Point, Weighted, locate, thresholds};
-use crate::simd::{Lane, TILE, project};
-use crate::solver::Partition;
-use crate::solver::sample::importance_sample;
+use crate::linalg::Vector;
+use crate::parallel::Control;
+use crate::scalar::Intervals;
+use crate::solver::sample::Sampler;
 use crate::solver::search::stream;
-use crate::table::{Label, Table};
+use crate::table::Table;
 use crate::tilt::{Probe, TiltSearch};
 
 /// Above this many rows the tilt is first sought on a sample.
 const COARSE_ROWS: usize = 25_000;
-
-/// The best intervals of the score `z . direction`.
-#[derive(Debug, Clone)]
-pub struct Intervals {
-    pub direction: Vector,
-    pub partition: Partition,
-}
-
-impl Intervals {
-    pub fn new(table: &Table, direction: Vector, n_bins: usize, control: &Control) -> Result<Self> {
-        let matrix = Matrix::from_column_slice(direction.len(), 1, direction.as_slice());
-        let solve = if table.is_uniform() {
-            best_edges::<f64>
-        } else {
-            best_edges::<Weighted>
-        };
-        let edges = solve(table, &matrix, n_bins, control)?;
-        let mut labels = vec![0; table.len()];
-        fill_by_value(table, &matrix, &mut labels, |value, _| {
-            locate(&edges, value) as Label
-        });
-        Ok(Self {
-            direction,
-            partition: Partition::new(table, labels, n_bins),
-        })
-    }
-
-    /// Optimal intervals are nearest-mean along their direction.
-    pub fn rule(&self) -> Rule {
-        Rule::new(
-            self.partition.sums.means(),
-            &self.direction * self.direction.transpose(),
-        )
-    }
-}
-
-fn best_edges<P: Point>(
-    table: &Table,
-    direction: &Matrix,
-    n_bins: usize,
-    control: &Control,
-) -> Result<Vec<f64>> {
-    let mut points = Buffer::<P>::zeros(table.len());
-    fill_by_value(table, direction, &mut points, P::new);
-    thresholds(&mut points, n_bins, control)
-}
-
-fn fill_by_value<T: Send>(
-    table: &Table,
-    direction: &Matrix,
-    output: &mut [T],
-    make: impl Fn(f64, f64) -> T + Sync,
-) {
-    const TILES: usize = 512;
-    parallel::map(
-        output.chunks_mut(TILES * TILE).enumerate(),
-        |(chunk, output)| {
-            let mut values = [Lane::ZERO];
-            for (tile, output) in output.chunks_mut(TILE).enumerate() {
-                let (lanes, weights) = table.tile(chunk * TILES + tile);
-                project(lanes, direction, &mut values);
-                for ((slot, &value), &weight) in output.iter_mut().zip(&values[0].0).zip(&weights.0)
-                {
-                    *slot = make(value, weight);
-                }
-            }
-        },
-    );
-}
 
 #[derive(Debug, Clone)]
 pub struct Ceiling {
@@ -113,7 +40,7 @@ impl Ceiling {
             && table.len() > 2 * COARSE_ROWS.max(50 * n_bins);
         let coarse = if is_large {
             let sample =
-                importance_sample(table, (table.len() / 8).max(COARSE_ROWS), &mut stream(0, 0));
+                Sampler::new(table, (table.len() / 8).max(COARSE_ROWS)).draw(&mut stream(0, 0));
             let search = TiltSearch {
                 tolerance: 0.1 / sample.len() as f64,
                 ..search

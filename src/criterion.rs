@@ -128,6 +128,11 @@ pub trait Objective: Sync {
 
     /// How far `value` lies below that of the unbinned rows.
     fn loss(&self, value: f64) -> f64;
+
+    /// About what fitting the bins to the noise of a table's rows gains.
+    fn noise(&self, value: f64, n_bins: usize, table: &Table) -> f64 {
+        self.loss(value) * n_bins as f64 / table.len() as f64
+    }
 }
 
 impl Objective for Criterion {

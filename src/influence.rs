@@ -1,8 +1,11 @@
 //! How much each row sways the log retention of fixed labels, from which its error follows.
 
+use pulp::Simd;
+
 use crate::linalg::{Matrix, column, dot};
 use crate::parallel::{self, Control};
 use crate::rows::Rows;
+use crate::simd::{Lane, Pack, TILE, project_with};
 use crate::{Error, Result};
 
 /// The derivative of the log retention by the weight of a row `s` in bin `b`:
@@ -39,47 +42,54 @@ impl Influence {
                 "the labels and the bins do not fit the rows".into(),
             ));
         }
-        let sum = match width {
-            1 => Self::sum::<1>,
-            2 => Self::sum::<2>,
-            3 => Self::sum::<3>,
-            4 => Self::sum::<4>,
-            _ => Self::sum::<0>,
-        };
         let parts = parallel::try_map(parallel::ranges(rows.len(), 8192), |range| {
             control.check()?;
-            Ok(sum(self, rows, range.start, &labels[range], scale))
+            Ok(sum_rows(self, rows, range.start, &labels[range], scale))
         })?;
         Ok(parts.into_iter().fold((0.0, 0.0), |total, part| {
             (total.0 + part.0, total.1 + part.1)
         }))
     }
+}
 
-    /// A `WIDTH` other than zero unrolls the inner loops for that number of columns.
-    fn sum<const WIDTH: usize>(
-        &self,
-        rows: &Rows,
-        start: usize,
-        labels: &[i32],
-        scale: f64,
-    ) -> (f64, f64) {
-        let width = if WIDTH == 0 { rows.n_columns() } else { WIDTH };
-        let (mut total, mut squares) = (0.0, 0.0);
-        for ((scores, weight), &label) in rows.iter(start..start + labels.len()).zip(labels) {
-            // A row without weight may be so far out that its square overflows.
-            if weight == 0.0 {
-                continue;
-            }
-            let (scores, bin) = (&scores[..width], label as usize);
-            let directions = self.unbinned_root.as_slice().chunks_exact(width);
-            let unbinned: f64 = directions
-                .map(|direction| dot(scores, direction).powi(2))
-                .sum();
-            let binned = dot(scores, &column(&self.slopes, bin)[..width]) - self.offsets[bin];
-            let sway = weight * scale * (binned - unbinned);
-            total += sway;
-            squares += sway * sway;
+#[pulp::with_simd(sum_rows = pulp::Arch::new())]
+#[inline(always)]
+fn sum_rows_with<S: Simd>(
+    simd: S,
+    influence: &Influence,
+    rows: &Rows<'_>,
+    first: usize,
+    labels: &[i32],
+    scale: f64,
+) -> (f64, f64) {
+    let origin = vec![0.0; influence.unbinned_root.ncols()];
+    let (mut raw, mut whitened) = (
+        vec![Lane::ZERO; rows.n_columns()],
+        vec![Lane::ZERO; origin.len()],
+    );
+    let zero = Pack::splat(simd, 0.0);
+    let (mut total, mut squares) = (zero, zero);
+    for (start, labels) in (first..).step_by(TILE).zip(labels.chunks(TILE)) {
+        rows.load_scores(start, &mut raw);
+        project_with(simd, &raw, &influence.unbinned_root, &mut whitened);
+        let mut binned = Lane::ZERO;
+        for ((binned, &label), row) in binned.0.iter_mut().zip(labels).zip(start..) {
+            let bin = label as usize;
+            *binned = dot(rows.row(row), column(&influence.slopes, bin)) - influence.offsets[bin];
         }
-        (total, squares)
+        let weights = rows.load_weights(start, scale);
+        for pack in 0..Pack::<S>::COUNT {
+            let weight = Pack::load(simd, &weights, pack);
+            let unbinned = Pack::distance(simd, &whitened, pack, &origin);
+            // A row without weight may be so far out that its square overflows.
+            let sway = weight.if_equal(
+                zero,
+                zero,
+                weight * (Pack::load(simd, &binned, pack) - unbinned),
+            );
+            total = total + sway;
+            squares = sway.mul_add(sway, squares);
+        }
     }
+    (total.sum(), squares.sum())
 }

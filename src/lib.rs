@@ -1,15 +1,16 @@
 //! The numerical core of scorebin: bins that keep the most Fisher information.
 
 pub mod analysis;
+pub mod blocks;
 pub mod buffer;
 pub mod ceiling;
 pub mod certify;
-pub mod columns;
 pub mod criterion;
 pub mod distance;
 pub mod error;
 pub mod fit;
 pub mod frame;
+pub mod geometry;
 pub mod influence;
 pub mod linalg;
 pub mod parallel;

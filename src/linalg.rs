@@ -2,6 +2,8 @@
 
 use std::slice::ChunksExact;
 
+use nalgebra::{SMatrixView, SVector};
+
 pub type Matrix = nalgebra::DMatrix<f64>;
 pub type Vector = nalgebra::DVector<f64>;
 
@@ -91,9 +93,59 @@ impl Cholesky {
     }
 }
 
+/// Calls `$kernel::<N>` if `$size` is a small `N`, for which its loops unroll; else `$otherwise`.
+macro_rules! unrolled {
+    ($size:expr, $kernel:ident $arguments:tt, $otherwise:expr) => {
+        match $size {
+            2 => $kernel::<2> $arguments,
+            3 => $kernel::<3> $arguments,
+            4 => $kernel::<4> $arguments,
+            5 => $kernel::<5> $arguments,
+            6 => $kernel::<6> $arguments,
+            _ => $otherwise,
+        }
+    };
+}
+
+/// `square * matrix`. Every batch step takes one, where a general product is mostly overhead.
+pub fn product(square: &Matrix, matrix: &Matrix) -> Matrix {
+    fn fixed<const N: usize>(square: &Matrix, matrix: &Matrix) -> Matrix {
+        let square = SMatrixView::<f64, N, N>::from_slice(square.as_slice());
+        let mut product = matrix.clone();
+        for column in product.as_mut_slice().as_chunks_mut::<N>().0 {
+            *column = (square * SVector::from(*column)).into();
+        }
+        product
+    }
+    unrolled!(square.nrows(), fixed(square, matrix), square * matrix)
+}
+
 /// `matrix * matrix'`.
 pub fn outer_square(matrix: &Matrix) -> Matrix {
-    matrix * matrix.transpose()
+    fn fixed<const N: usize>(matrix: &Matrix) -> Matrix {
+        let mut square = [[0.0; N]; N];
+        for column in matrix.as_slice().as_chunks::<N>().0 {
+            for (sums, &factor) in square.iter_mut().zip(column) {
+                add_scaled(sums, factor, column);
+            }
+        }
+        Matrix::from_vec(N, N, square.as_flattened().to_vec())
+    }
+    unrolled!(matrix.nrows(), fixed(matrix), matrix * matrix.transpose())
+}
+
+/// The distance from each column to the nearest other; one if there is no such distance.
+pub fn separations(centres: &Matrix) -> Vec<f64> {
+    let nearest = |centre| {
+        let distances = centres
+            .column_iter()
+            .map(|other| other.metric_distance(&centre));
+        distances
+            .filter(|&distance| distance > 0.0)
+            .reduce(f64::min)
+            .unwrap_or(1.0)
+    };
+    centres.column_iter().map(nearest).collect()
 }
 
 /// Scales a symmetric matrix to a unit diagonal and returns the scales; a zero stays zero.

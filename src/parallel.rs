@@ -48,7 +48,8 @@ impl Control {
     }
 }
 
-fn has_helpers() -> bool {
+/// Whether other threads are there to share work.
+pub fn has_helpers() -> bool {
     rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1
 }
 
@@ -123,7 +124,7 @@ pub fn sort_by_key<T: Copy + Send, K: Ord + Sync>(items: &mut [T], key: impl Fn(
 }
 
 /// Moves the low items to the front, without a branch to mispredict, and counts them.
-fn lows_first<T: Copy>(items: &mut [T], is_low: impl Fn(&T) -> bool) -> usize {
+pub fn lows_first<T: Copy>(items: &mut [T], is_low: impl Fn(&T) -> bool) -> usize {
     let mut count = 0;
     for at in 0..items.len() {
         let advance = usize::from(is_low(&items[at]));
@@ -140,21 +141,25 @@ pub fn ranges(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
         .map(move |start| start..len.min(start + size))
 }
 
-/// The position of the first NaN or infinity.
-pub fn first_non_finite(values: &[f64]) -> Option<usize> {
-    let found = map(ranges(values.len(), 1 << 16), |range| {
+/// The position of the first value that does not pass a cheap test.
+pub fn first_failure(values: &[f64], passes: impl Fn(f64) -> bool + Sync) -> Option<usize> {
+    let failed_at = AtomicUsize::new(usize::MAX);
+    map(ranges(values.len(), 1 << 16), |range| {
         let chunk = &values[range.clone()];
-        let is_clean = pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || chunk.iter().fold(true, |clean, x| clean & x.is_finite()),
-        );
-        if is_clean {
-            None
-        } else {
-            range.into_iter().find(|&at| !values[at].is_finite())
+        let is_clean = range.start > failed_at.load(Ordering::Relaxed)
+            || pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || {
+                    chunk
+                        .iter()
+                        .fold(true, |clean, &value| clean & passes(value))
+                },
+            );
+        if !is_clean && let Some(at) = chunk.iter().position(|&value| !passes(value)) {
+            failed_at.fetch_min(range.start + at, Ordering::Relaxed);
         }
     });
-    found.into_iter().flatten().next()
+    Some(failed_at.into_inner()).filter(|&at| at < values.len())
 }
 
 #[cfg(test)]
@@ -175,9 +180,9 @@ mod tests {
     #[test]
     fn finds_the_first_bad_value_across_chunks() {
         let mut values = vec![0.0; 200_000];
-        assert_eq!(first_non_finite(&values), None);
+        assert_eq!(first_failure(&values, f64::is_finite), None);
         values[150_000] = f64::NAN;
         values[70_000] = f64::NEG_INFINITY;
-        assert_eq!(first_non_finite(&values), Some(70_000));
+        assert_eq!(first_failure(&values, f64::is_finite), Some(70_000));
     }
 }

@@ -51,6 +51,10 @@ impl<'a> Rows<'a> {
         self.n_columns
     }
 
+    pub fn scores(&self) -> &'a [f64] {
+        self.scores
+    }
+
     pub fn weights(&self) -> Option<&'a [f64]> {
         self.weights
     }

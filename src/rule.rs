@@ -2,9 +2,9 @@
 
 use pulp::Simd;
 
-use crate::linalg::{Matrix, Vector, column, columns, dot};
+use crate::blocks::Blocks;
+use crate::linalg::{Matrix, Vector, column, columns, dot, product};
 use crate::parallel::{self, Control};
-use crate::rows::Rows;
 use crate::simd::{Lane, Pack, TILE, project_with};
 use crate::table::{Label, Table};
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ pub struct Rule {
 
 impl Rule {
     pub fn new(centres: Matrix, metric: Matrix) -> Self {
-        let slopes = &metric * &centres * -2.0;
+        let slopes = product(&metric, &centres) * -2.0;
         let pairs = columns(&slopes).zip(columns(&centres));
         let offsets = pairs
             .map(|(slope, centre)| -0.5 * dot(slope, centre))
@@ -129,21 +129,44 @@ impl Rule {
             .chunks(self.work())
             .zip(labels.chunks_mut(table.chunk_rows(self.work())));
         parallel::map(chunks, |(tiles, labels)| {
-            assign_tiles(self, table, tiles.start, labels);
+            assign_tiles(self, table, tiles.start, labels, &mut []);
         });
         labels
     }
 
-    /// Labels the rows by their coordinates `scores * matrix`, right for any size of score.
+    /// Labels a small table, with each row's extra distance to its second nearest bin.
+    pub fn assign_with_margins(&self, table: &Table) -> (Vec<Label>, Vec<f32>) {
+        let (mut labels, mut margins) = (vec![0; table.len()], vec![0.0; table.len()]);
+        assign_tiles(self, table, 0, &mut labels, &mut margins);
+        (labels, margins)
+    }
+
+    /// The nearest bin of each row in a tile. Fills `margins`, if there are any.
+    #[inline(always)]
+    pub fn label_tile<S: Simd>(
+        &self,
+        simd: S,
+        tile: &[Lane],
+        margins: Option<&mut [f32]>,
+    ) -> [Label; TILE] {
+        let Some(margins) = margins else {
+            return self.nearest::<S, false>(simd, tile).0;
+        };
+        let (labels, found) = self.nearest::<S, true>(simd, tile);
+        found.narrow_into(margins);
+        labels
+    }
+
+    /// Labels the rows by their coordinates `scores * matrix`, right for any finite score.
     pub fn predict(
         &self,
-        rows: &Rows,
+        rows: &Blocks,
         matrix: &Matrix,
         labels: &mut [i32],
         control: &Control,
     ) -> Result<()> {
         let rank = self.centres.nrows();
-        if matrix.shape() != (rows.n_columns(), rank) || labels.len() != rows.len() {
+        if matrix.shape() != (rows.n_columns(), rank) || labels.len() != rows.n_rows() {
             return Err(Error::Input(
                 "the rule does not fit the scores' shape".into(),
             ));
@@ -159,6 +182,7 @@ impl Rule {
 
     /// Compares bins in pairs about their midpoint, which neither far rows nor offsets disturb.
     fn nearest_by_pairs(&self, point: &Vector) -> Option<usize> {
+        point.iter().all(|value| value.is_finite()).then_some(())?;
         (1..self.n_bins()).try_fold(0, |best, bin| {
             let (held, rival) = (self.centres.column(best), self.centres.column(bin));
             let towards_rival = &self.metric * (rival - held);
@@ -199,9 +223,11 @@ fn assign_tiles_with<S: Simd>(
     table: &Table,
     first: usize,
     labels: &mut [Label],
+    margins: &mut [f32],
 ) {
+    let mut margins = margins.chunks_mut(TILE);
     for (tile, labels) in labels.chunks_mut(TILE).enumerate() {
-        let (nearest, _) = rule.nearest::<S, false>(simd, table.lanes(first + tile));
+        let nearest = rule.label_tile(simd, table.lanes(first + tile), margins.next());
         labels.copy_from_slice(&nearest[..labels.len()]);
     }
 }
@@ -211,7 +237,7 @@ fn assign_tiles_with<S: Simd>(
 fn predict_rows_with<S: Simd>(
     simd: S,
     rule: &Rule,
-    rows: &Rows<'_>,
+    rows: &Blocks<'_>,
     matrix: &Matrix,
     first: usize,
     labels: &mut [i32],
@@ -226,7 +252,7 @@ fn predict_rows_with<S: Simd>(
         .collect();
     let (mut raw, mut tile) = (vec![Lane::ZERO; rows.n_columns()], vec![Lane::ZERO; rank]);
     for (start, labels) in (first..).step_by(TILE).zip(labels.chunks_mut(TILE)) {
-        rows.load_scores(start, &mut raw);
+        rows.load(start, &mut raw);
         project_with(simd, &raw, matrix, &mut tile);
         let (nearest, mut margins) = rule.nearest::<S, true>(simd, &tile);
         for pack in 0..Pack::<S>::COUNT {

@@ -231,13 +231,13 @@ pub fn project_with<S: Simd>(simd: S, tile: &[Lane], matrix: &Matrix, output: &m
 
 /// Lays up to a tile of row-major `rows` into one lane a column. Missing rows become zeros.
 #[inline(always)]
-pub fn transpose(rows: &[f64], tile: &mut [Lane]) {
+pub fn transpose<T: Copy + Into<f64>>(rows: &[T], tile: &mut [Lane]) {
     #[inline(always)]
-    fn fixed<const WIDTH: usize>(rows: &[f64], tile: &mut [Lane]) {
+    fn fixed<const WIDTH: usize>(rows: &[impl Copy + Into<f64>], tile: &mut [Lane]) {
         let (rows, tile) = (&rows[..TILE * WIDTH], &mut tile[..WIDTH]);
         for row in 0..TILE {
             for column in 0..WIDTH {
-                tile[column].0[row] = rows[row * WIDTH + column];
+                tile[column].0[row] = rows[row * WIDTH + column].into();
             }
         }
     }
@@ -254,7 +254,7 @@ pub fn transpose(rows: &[f64], tile: &mut [Lane]) {
             }
             for (row, values) in rows.chunks_exact(width).take(TILE).enumerate() {
                 for (lane, &value) in tile.iter_mut().zip(values) {
-                    lane.0[row] = value;
+                    lane.0[row] = value.into();
                 }
             }
         }

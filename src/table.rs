@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
+
 use crate::buffer::Buffer;
 use crate::linalg::{Matrix, Vector};
 use crate::parallel;
 use crate::rows::Rows;
-use crate::simd::{Lane, TILE, project, transpose};
+use crate::simd::{Lane, TILE, project};
 
 /// A bin's number inside the solvers.
 pub type Label = u16;
@@ -44,24 +46,20 @@ fn tiled<T>(
     lanes
 }
 
-/// Lanes that hold `value(row, axis)` for each of `rows`.
-fn gathered(
-    rows: &[u32],
+/// Lanes that hold `value(item, axis)` for each of `items`.
+fn gathered<T: Sync>(
+    items: &[T],
     width: usize,
-    value: impl Fn(usize, usize) -> f64 + Sync,
+    value: impl Fn(&T, usize) -> f64 + Sync,
 ) -> Buffer<Lane> {
-    tiled(
-        rows.len(),
-        width,
-        || (),
-        |(), tile, lanes| {
-            for (axis, lane) in lanes.iter_mut().enumerate() {
-                for (slot, &row) in lane.0.iter_mut().zip(&rows[tile * TILE..]) {
-                    *slot = value(row as usize, axis);
-                }
+    let fill = |(): &mut (), tile: usize, lanes: &mut [Lane]| {
+        for (axis, lane) in lanes.iter_mut().enumerate() {
+            for (slot, item) in lane.0.iter_mut().zip(&items[tile * TILE..]) {
+                *slot = value(item, axis);
             }
-        },
-    )
+        }
+    };
+    tiled(items.len(), width, || (), fill)
 }
 
 impl Table {
@@ -73,9 +71,9 @@ impl Table {
             rows.load_scores(tile * TILE, raw);
             project(raw, matrix, lanes);
         });
-        let is_uniform = rows
-            .weights()
-            .is_none_or(|weights| weights.iter().all(|&weight| weight == weights[0]));
+        let is_uniform = rows.weights().is_none_or(|weights| {
+            parallel::first_failure(weights, |weight| weight == weights[0]).is_none()
+        });
         let weights_of = |tile: usize| rows.load_weights(tile * TILE, weight_scale);
         let weights = if is_uniform {
             Buffer::Heap(vec![weights_of(0), weights_of((len - 1) / TILE)])
@@ -102,11 +100,6 @@ impl Table {
     /// Whether single rows matter so much, and cost so little, that every start is worth finishing.
     pub fn is_small(&self) -> bool {
         self.len <= 5000
-    }
-
-    /// Whether all rows have one weight.
-    pub fn is_uniform(&self) -> bool {
-        self.is_uniform
     }
 
     pub fn rank(&self) -> usize {
@@ -212,36 +205,61 @@ impl Table {
 
     /// A dense copy of some rows.
     pub fn gather(&self, rows: &[u32]) -> Self {
-        self.gather_weighted(rows, gathered(rows, 1, |row, _| self.weight(row)))
+        self.gather_by(rows, |&row| row as usize, |&row| self.weight(row as usize))
     }
 
-    /// A dense copy of some rows, with new weights.
-    pub fn reweighted(&self, rows: &[u32], weights: &[f64]) -> Self {
-        self.gather_weighted(
-            rows,
-            tiled(
-                rows.len(),
-                1,
-                || (),
-                |(), tile, lanes| {
-                    transpose(
-                        &weights[tile * TILE..rows.len().min((tile + 1) * TILE)],
-                        lanes,
-                    );
-                },
-            ),
-        )
+    /// A dense copy of some rows, each with a new weight.
+    pub fn reweighted(&self, rows: &[(u32, f64)]) -> Self {
+        self.gather_by(rows, |pair| pair.0 as usize, |pair| pair.1)
     }
 
-    fn gather_weighted(&self, rows: &[u32], weights: Buffer<Lane>) -> Self {
-        let lanes = gathered(rows, self.rank, |row, axis| self.coordinate(row, axis));
+    fn gather_by<T: Sync>(
+        &self,
+        items: &[T],
+        row: impl Fn(&T) -> usize + Sync,
+        weight: impl Fn(&T) -> f64 + Sync,
+    ) -> Self {
+        let lanes: &[Lane] = &self.lanes;
+        let coordinate = |item: &T, axis: usize| {
+            let row = row(item);
+            lanes[row / TILE * self.rank + axis].0[row % TILE]
+        };
         Self {
-            lanes,
-            weights,
+            lanes: gathered(items, self.rank, coordinate),
+            weights: gathered(items, 1, |item, _| weight(item)),
             is_uniform: false,
-            len: rows.len(),
+            len: items.len(),
             rank: self.rank,
         }
+    }
+
+    /// Replaces each group by one row at its mean, in the order of the groups' heads.
+    ///
+    /// `heads` holds each row's head, and a head is its own. Equal weights are never merged.
+    pub fn merge(&mut self, heads: &[u32]) {
+        if self.is_uniform {
+            return;
+        }
+        let (rank, lanes, weights) = (self.rank, &mut *self.lanes, &mut *self.weights);
+        let (lanes, weights): (&mut [f64], &mut [f64]) =
+            (cast_slice_mut(lanes), cast_slice_mut(weights));
+        let at = |row: usize, axis: usize| (row / TILE * rank + axis) * TILE + row % TILE;
+        for (row, &weight) in weights[..self.len].iter().enumerate() {
+            (0..rank).for_each(|axis| lanes[at(row, axis)] *= weight);
+        }
+        let pairs = || heads.iter().map(|&head| head as usize).enumerate();
+        for (row, head) in pairs().filter(|(row, head)| row != head) {
+            (0..rank).for_each(|axis| lanes[at(head, axis)] += lanes[at(row, axis)]);
+            weights[head] += weights[row];
+        }
+        self.len = 0;
+        for (row, _) in pairs().filter(|(row, head)| row == head) {
+            (0..rank)
+                .for_each(|axis| lanes[at(self.len, axis)] = lanes[at(row, axis)] / weights[row]);
+            weights[self.len] = weights[row];
+            self.len += 1;
+        }
+        weights[self.len..].fill(0.0);
     }
 
     /// [`projected`](Self::projected), if there is a matrix.

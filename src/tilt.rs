@@ -107,7 +107,8 @@ fn proximal_step(
         let shift = (difference / bend.max(f64::MIN_POSITIVE)).min(mixture[lowest]);
         mixture[highest] += shift;
         mixture[lowest] -= shift;
-        falls += (curvature.column(highest) - curvature.column(lowest)) * shift;
+        falls.axpy(shift, &curvature.column(highest), 1.0);
+        falls.axpy(-shift, &curvature.column(lowest), 1.0);
     }
     (gradients * &mixture * -reach, falls.dot(&mixture))
 }

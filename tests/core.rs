@@ -6,14 +6,16 @@ use rand::RngExt;
 use scorebin::ceiling::Ceiling;
 use scorebin::fit::soft::SoftBins;
 use scorebin::frame::{Frame, FrameOptions};
-use scorebin::linalg::Matrix;
+use scorebin::linalg::{Matrix, Vector};
 use scorebin::parallel::Control;
 use scorebin::problem::{Merging, Problem};
 use scorebin::rows::Rows;
-use scorebin::scalar::{Weighted, locate, thresholds};
+use scorebin::scalar::{Intervals, Weighted, locate, thresholds};
+use scorebin::solver::sample::Sampler;
 use scorebin::solver::search::stream;
 use scorebin::solver::strategy::Strategy;
 use scorebin::sums::Sums;
+use scorebin::table::Table;
 use scorebin::tilt::TiltSearch;
 
 /// Calls `check` on a random problem of three columns.
@@ -37,6 +39,43 @@ fn with_problem(
     let control = Control::default();
     let frame = Frame::new(&rows, &options, &control).unwrap();
     check(&Problem::new(rows, &frame, n_bins, Merging::default(), &control).unwrap());
+}
+
+fn random_points(seed: u64, n_rows: usize, shape: i32) -> Vec<Weighted> {
+    let mut random = stream(seed, 0);
+    let point = |row: usize| {
+        let uniform: f64 = random.random();
+        let (value, weight) = match shape {
+            0 => (row as f64, 1.0),
+            1 => ((40.0 * uniform).floor(), random.random_range(0.1..2.0)),
+            2 => (
+                (3.1 * (uniform - 0.5)).tan(),
+                10_f64.powf(random.random_range(-3.0..3.0)),
+            ),
+            3 => (100.0 * (row % 3) as f64 + uniform, 1.0),
+            4 => (1e5 * (row % 2) as f64 + uniform, 1.0),
+            5 => (
+                if uniform < 0.999 {
+                    0.0
+                } else {
+                    random.random()
+                },
+                1.0,
+            ),
+            _ => (-1.0 / (uniform + 1e-4), uniform + 1e-9),
+        };
+        Weighted { value, weight }
+    };
+    (0..n_rows).map(point).collect()
+}
+
+fn table_of(points: &[Weighted]) -> Table {
+    let (values, weights): (Vec<f64>, Vec<f64>) = points
+        .iter()
+        .map(|point| (point.value, point.weight))
+        .unzip();
+    let rows = Rows::new(&values, 1, Some(&weights)).unwrap();
+    Table::new(&rows, &Matrix::identity(1, 1), 1.0)
 }
 
 fn squared_error(points: &[Weighted]) -> f64 {
@@ -77,23 +116,28 @@ proptest! {
     })]
 
     #[test]
-    fn the_programme_matches_the_textbook_one(seed: u64, n_rows in 1..400_usize, n_bins in 1..12_usize, shape in 0..4) {
-        let mut random = stream(seed, 0);
-        let point = |row: usize| {
-            let uniform: f64 = random.random();
-            match shape {
-                0 => Weighted { value: row as f64, weight: 1.0 },
-                1 => Weighted { value: (40.0 * uniform).floor(), weight: random.random_range(0.1..2.0) },
-                2 => Weighted { value: (3.1 * (uniform - 0.5)).tan(), weight: 10_f64.powf(random.random_range(-3.0..3.0)) },
-                _ => Weighted { value: 100.0 * (row % 3) as f64 + uniform, weight: 1.0 },
-            }
-        };
-        let mut points: Vec<Weighted> = (0..n_rows).map(point).collect();
+    fn the_programme_matches_the_textbook_one(seed: u64, n_rows in 1..400_usize, n_bins in 1..12_usize, shape in 0..7) {
+        let mut points = random_points(seed, n_rows, shape);
         let edges = thresholds(&mut points.clone(), n_bins, &Control::default()).unwrap();
         points.sort_by(|a, b| a.value.total_cmp(&b.value));
         let bins = points.chunk_by(|a, b| locate(&edges, a.value) == locate(&edges, b.value));
         prop_assert!(edges.len() < n_bins);
         prop_assert!(bins.map(squared_error).sum::<f64>() <= least_squared_error(&points, n_bins) * (1.0 + 1e-10) + 1e-20);
+    }
+
+    #[test]
+    fn sieving_loses_nothing_against_a_full_sort(seed: u64, n_rows in 16_384..60_000_usize, n_bins in 2..13_usize, shape in 0..7) {
+        let mut points = random_points(seed, n_rows, shape);
+        let control = Control::default();
+        let sieved = Intervals::new(&table_of(&points), Vector::repeat(1, 1.0), n_bins, &control).unwrap();
+        let mut bins = vec![Vec::new(); n_bins];
+        for (&point, &label) in points.iter().zip(&sieved.partition.labels) {
+            bins[usize::from(label)].push(point);
+        }
+        let edges = thresholds(&mut points, n_bins, &control).unwrap();
+        let best = points.chunk_by(|a, b| locate(&edges, a.value) == locate(&edges, b.value));
+        let error: f64 = bins.iter().map(|bin| squared_error(bin)).sum();
+        prop_assert!(error <= best.map(squared_error).sum::<f64>() * (1.0 + 1e-11) + 1e-20);
     }
 
     #[test]
@@ -147,4 +191,26 @@ fn a_cancelled_search_stops() {
             Some(scorebin::Error::Interrupted)
         );
     });
+}
+
+#[test]
+fn samples_weigh_every_part_of_a_table_rightly_on_average() {
+    const DRAWS: usize = 400;
+    let mut points = random_points(0, 70_001, 0);
+    points[5].weight = 1e3;
+    let table = table_of(&points);
+    let sampler = Sampler::new(&table, 2000);
+    let mut totals = [0.0; 7];
+    for draw in 0..DRAWS {
+        let sample = sampler.draw(&mut stream(1, draw));
+        assert!(sample.len().abs_diff(2000) < 30);
+        for row in 0..sample.len() {
+            totals[sample.coordinate(row, 0) as usize / 10_001] +=
+                sample.weight(row) / DRAWS as f64;
+        }
+    }
+    for (total, part) in totals.iter().zip(points.chunks(10_001)) {
+        let weight: f64 = part.iter().map(|point| point.weight).sum();
+        assert!((total / weight - 1.0).abs() < 1e-3);
+    }
 }

@@ -155,6 +155,55 @@ def test_a_stable_partition_is_nearest_mean_under_a_prior():
     assert result.geometry.violating_moves == 0
 
 
+@pytest.mark.parametrize("interest", [(), (0,)])
+def test_the_geometry_of_unsettled_labels_matches_a_loop_over_moves(interest):
+    scores, weights, _ = small_table(2, n_rows=70, n_columns=3)
+    result = sb.optimize_partition(
+        scores,
+        weights=weights,
+        n_bins=5,
+        criterion=criterion_for(interest),
+        config=sb.DExchangeConfig(max_iter=1, batch_moves=False),
+        initial_labels=np.arange(70) % 5,
+    )
+    labels, totals = result.labels, result.cell_weights
+    information = oracles.binned_information(scores, weights, labels)
+    inverse = np.linalg.inv(information)
+    metric = inverse - (np.pad(np.linalg.inv(information[1:, 1:]), (1, 0)) if interest else 0)
+    violations, allowances, gains = [], [], []
+    for row, to in np.argwhere(labels[:, None] != np.arange(5)):
+        own, other = scores[row] - result.cell_score_means[[labels[row], to]]
+        violations.append(own @ metric @ own - other @ metric @ other)
+        shares = weights[row] / totals[[labels[row], to]]
+        allowances.append(own @ inverse @ own * shares.sum())
+        moved = np.where(np.arange(70) == row, to, labels)
+        gains.append(np.linalg.det(oracles.binned_information(scores, weights, moved) @ inverse))
+    violations = np.array(violations)
+    report = result.profiled_geometry or result.geometry
+    assert (report.evaluated_moves, report.violating_moves) == (70 * 4, (violations > 0).sum())
+    if interest:
+        assert report.metric == pytest.approx(metric)
+        assert report.maximum_positive_violation == pytest.approx(violations.max())
+        assert report.maximum_theoretical_bound == pytest.approx(max(allowances))
+        assert report.maximum_bound_residual == pytest.approx((violations - allowances).max())
+    else:
+        assert report.maximum_voronoi_violation == pytest.approx(violations.max())
+        largest = np.log(gains)[violations > 0].max()
+        assert report.maximum_violation_gain == pytest.approx(largest)
+        assert 0 < report.guaranteed_violation_gain < largest
+        assert not report.voronoi_consistent
+
+
+def test_equal_rows_in_one_bin_move_together_wherever_their_first_copy_is():
+    scores, _, _ = small_table(0, n_columns=2)
+    labels = np.arange(40) % 3
+    repeated = exchange_stability_report(np.r_[scores, scores, scores], np.r_[labels, [0] * 80])
+    weighted = exchange_stability_report(
+        np.r_[scores, scores], np.r_[labels, [0] * 40], weights=np.repeat([1, 2], 40)
+    )
+    assert repeated.best_gain == pytest.approx(weighted.best_gain)
+
+
 def test_the_geometry_counts_equal_rows_once():
     scores, _, _ = small_table(0, n_columns=2)
     repeated = np.concatenate([scores, scores[:7], scores[:3] * [1, -1]])

@@ -120,3 +120,20 @@ def test_information_or_a_bin_that_is_not_positive_is_refused():
         sb.optimize_partition(scores, weights=[1, 1, 1, -1], n_bins=2)
     with pytest.raises(sb.ContractError, match="bin 1 has a net weight of -1"):
         sb.information_report(scores, [0, 0, 1, 0], [1, 1, -1, 1])
+
+
+def test_a_large_signed_table_keeps_its_sums_and_its_positive_twins_retention():
+    scores, weights = datasets.templates(150_000, 3)
+    signed = np.where(np.arange(len(weights)) % 9, weights, -weights)
+    result = sb.optimize_partition(scores, weights=signed, n_bins=6, criterion=PROFILED)
+    # The solver's value comes from the merged groups, the oracle's from the rows.
+    kept = profiled_information(oracles.binned_information(scores, signed, result.labels))
+    assert result.objective_history[-1] == pytest.approx(np.log(kept), abs=1e-9)
+    twin = sb.optimize_partition(scores, weights=weights, n_bins=6, criterion=PROFILED)
+    assert result.retention == pytest.approx(twin.retention, abs=5e-3)
+
+
+def test_signed_copies_that_net_to_equal_weights():
+    scores, _ = datasets.templates(200, 3)
+    result = sb.optimize_partition(np.r_[scores, scores], weights=np.repeat([2, -1], 200), n_bins=5)
+    assert result.retention == pytest.approx(sb.optimize_partition(scores, n_bins=5).retention)

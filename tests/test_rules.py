@@ -147,3 +147,45 @@ def test_the_budget_scan(criterion):
     assert f"{scan.smallest_budget} bins reach" in str(scan)
     (ax,) = plotting.plot_bin_budget(scan).axes
     np.testing.assert_array_equal(ax.lines[0].get_ydata()[1:], scan.ceiling[1:])
+
+
+LAYOUTS = {
+    "float32": lambda scores: scores.astype(np.float32),
+    "Fortran order": np.asfortranarray,
+    "mixed columns": lambda scores: {
+        at: column.astype(np.float32 if at % 2 else np.float64)
+        for at, column in enumerate(scores.T)
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize(("n_columns", "n_bins"), [(1, 1), (3, 5), (6, 9)])
+def test_prediction_reads_any_layout_and_names_a_bad_entry(layout, n_columns, n_bins):
+    scores = np.random.default_rng(0).normal(1, size=(1003, n_columns)).astype(np.float32)
+    scores = scores.astype(np.float64)
+    rule = sb.fit_quantizer(scores[:300], n_bins=n_bins).quantizer
+    offsets = (scores @ rule.transform.matrix)[:, None] - rule.centers
+    nearest = np.einsum("nkp,pq,nkq->nk", offsets, rule.metric, offsets).argmin(axis=1)
+    assert np.array_equal(rule.predict_scores(layout(scores)), nearest)
+    for bad, name in [(np.nan, "NaN"), (-np.inf, "an infinity")]:
+        scores[1001, -1] = bad
+        with pytest.raises(sb.ContractError, match=f"{name}.* at row 1001"):
+            rule.predict_scores(layout(scores))
+
+
+def test_a_profiled_rule_gains_from_half_a_million_rows():
+    scores, weights = datasets.templates(800_000, 3)
+    few, many = (
+        sb.fit_quantizer(sb.ScoreSample(scores[:n], weights[:n]), n_bins=6, criterion=PROFILED)
+        for n in (10_000, 500_000)
+    )
+    new = scores[500_000:], weights[500_000:]
+    assert on_new_rows(many, *new) > on_new_rows(few, *new)
+
+
+def test_the_scalar_programme_counts_distinct_rows_against_its_cap():
+    values = np.arange(100.0) % 10
+    assert sb.fit_quantizer(values, n_bins=3, config=sb.ScalarDPConfig(max_rows=10)).n_bins == 3
+    with pytest.raises(sb.ContractError, match="max_rows=9"):
+        sb.fit_quantizer(values, n_bins=3, config=sb.ScalarDPConfig(max_rows=9))

@@ -3,23 +3,24 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group};
-use scorebin::columns::{Column, interleave};
-use scorebin::parallel::first_non_finite;
+use scorebin::blocks::{Blocks, Numbers};
+use scorebin::parallel::first_failure;
 
 fn input(criterion: &mut Criterion) {
     let values = vec![1.0; 1_000_000];
     let mut group = criterion.benchmark_group("input");
     group.throughput(Throughput::Elements(values.len() as u64));
     group.bench_function("first_non_finite", |bencher| {
-        bencher.iter(|| first_non_finite(black_box(&values)));
+        bencher.iter(|| first_failure(black_box(&values), f64::is_finite));
     });
-    let columns: Vec<Column> = values
-        .chunks(values.len() / 4)
-        .map(Column::Double)
-        .collect();
+    let n_rows = values.len() / 4;
+    let columns = values
+        .chunks(n_rows)
+        .map(|values| (Numbers::Double(values), 1));
+    let columns = Blocks::new(columns.collect(), n_rows).unwrap();
     let mut table = values.clone();
-    group.bench_function("interleave", |bencher| {
-        bencher.iter(|| interleave(&columns, black_box(&mut table)));
+    group.bench_function("pack", |bencher| {
+        bencher.iter(|| columns.pack(black_box(&mut table)));
     });
     group.finish();
 }

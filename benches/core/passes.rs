@@ -26,7 +26,9 @@ fn passes(criterion: &mut Criterion) {
             bencher.iter(|| sample.problem(n_bins));
         });
         group.bench_function(name("predict"), |bencher| {
-            bencher.iter(|| rule.predict(&rows, &sample.frame.matrix, &mut labels, &control));
+            bencher.iter(|| {
+                rule.predict(&(&rows).into(), &sample.frame.matrix, &mut labels, &control)
+            });
         });
         group.bench_function(name("bin_totals"), |bencher| {
             bencher.iter(|| rows.totals(&labels, n_bins, 1.0));

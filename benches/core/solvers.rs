@@ -1,12 +1,13 @@
 //! The exchange, the scalar programme and the rule fits.
 
 use criterion::{Criterion, criterion_group};
-use scorebin::ceiling::{Ceiling, Intervals};
+use scorebin::ceiling::Ceiling;
 use scorebin::fit::kmeans::KMeans;
 use scorebin::fit::path;
 use scorebin::fit::soft::SoftBins;
 use scorebin::linalg::Vector;
 use scorebin::parallel::Control;
+use scorebin::scalar::Intervals;
 use scorebin::solver::exchange::Exchange;
 use scorebin::solver::search::Search;
 use scorebin::solver::strategy::Strategy;

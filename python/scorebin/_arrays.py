@@ -100,27 +100,34 @@ def _from_objects(values: NDArray[Any], name: str) -> Floats:
         raise ContractError(f"{name} has a number too large for float64") from None
 
 
+def blocks_of(array: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return a table as the blocks of columns that the core reads, copying only if it must."""
+    if array.dtype in (np.float64, np.float32) and array.flags.aligned:
+        if array.flags.c_contiguous:
+            return [array]
+        if array.flags.f_contiguous and array.shape[1] < len(array):
+            return [column[:, None] for column in array.T]
+    with np.errstate(over="ignore"):  # A long double out of range is refused as infinite.
+        return [np.array(array, dtype=np.float64, order="C")]
+
+
+def joined(blocks: Sequence[NDArray[Any]]) -> Floats:
+    """Return blocks as one C-contiguous, aligned, native float64 table."""
+    is_ready = len(blocks) == 1 and blocks[0].dtype == np.float64
+    return blocks[0] if is_ready else _core.pack(blocks)
+
+
+def side_by_side(vectors: Sequence[NDArray[Any]]) -> Floats:
+    """Return a new packed table with vectors of one length as its columns."""
+    return _core.pack([block for vector in vectors for block in blocks_of(vector[:, None])])
+
+
 def packed(array: NDArray[Any]) -> Floats:
-    """Return the array as C-contiguous, aligned, native float64; itself if it already is."""
+    """Return an array of any shape as `joined` does a table, or itself if it is so already."""
     if array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned:
         return array
-    if array.dtype == np.float32 and array.flags.c_contiguous and array.size:
-        return interleaved([array.reshape(-1)]).reshape(array.shape)
-    if array.ndim == 2 and array.flags.f_contiguous and 1 < array.shape[1] < len(array):
-        return interleaved(list(array.T))
-    with np.errstate(over="ignore"):  # A long double out of range is refused as infinite.
-        return np.array(array, dtype=np.float64, order="C")
-
-
-def interleaved(columns: Sequence[NDArray[Any]]) -> Floats:
-    """Return vectors of one length as the columns of a packed table."""
-    readable = [
-        np.require(column, requirements=["C", "A"])
-        if column.dtype == np.float32
-        else packed(column)
-        for column in columns
-    ]
-    return _core.interleave(readable, len(columns[0]))
+    table = array if array.ndim == 2 and array.size else array.reshape(-1, 1)
+    return joined(blocks_of(table)).reshape(array.shape)
 
 
 def was_float32(table: Floats) -> bool:
@@ -141,7 +148,7 @@ def snapshot(array: Floats) -> Floats:
     """Return a read-only copy, which later edits to the caller's array cannot reach."""
     is_large = array.size > 1 << 20 and array.dtype == np.float64
     # The core copies on all threads.
-    copy = interleaved([array.reshape(-1)]).reshape(array.shape) if is_large else array.copy()
+    copy = side_by_side([array.reshape(-1)]).reshape(array.shape) if is_large else array.copy()
     copy.flags.writeable = False
     return copy
 

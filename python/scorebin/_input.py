@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scorebin import _core
 from scorebin._arrays import (
     FLOAT32_EPSILON,
+    blocks_of,
     check_same_rows,
-    interleaved,
+    joined,
     locate,
     named_columns,
     packed,
@@ -45,41 +46,61 @@ class Table(NamedTuple):
     """The machine epsilon of the coarsest float type that the numbers came in."""
 
 
+class HeldTable(NamedTuple):
+    """A `Table` in the caller's own layout and precision, whose numbers may not be finite."""
+
+    blocks: list[NDArray[Any]]
+    names: tuple[str, ...] | None
+    epsilon: float
+
+    @property
+    def n_columns(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    def checked(self, name: str = "scores") -> Table:
+        values = joined(self.blocks)
+        check_finite(values, name, self.names)
+        is_coarser = self.epsilon < FLOAT32_EPSILON and was_float32(values)
+        return Table(values, self.names, FLOAT32_EPSILON if is_coarser else self.epsilon)
+
+
 def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None = None) -> Table:
     """Check a table; a 1-D array is one column.
 
     With ``columns``, a table that has names is matched by name, and any other must have that
     many columns.
     """
+    return hold_table(values, name, columns).checked(name)
+
+
+def hold_table(values: Any, name: str, columns: Sequence[str] | None) -> HeldTable:
+    """Check a table as `as_table` does, but for its numbers."""
     by_name = named_columns(values, name)
     if by_name is None:
         table = _table_from_array(values, name)
     else:
         table = _table_from_columns(by_name, name, columns)
-    if columns is not None and table.values.shape[1] != len(columns):
+    if columns is not None and table.n_columns != len(columns):
         raise ContractError(
-            f"{name} has {table.values.shape[1]} columns, but {len(columns)} are needed: "
+            f"{name} has {table.n_columns} columns, but {len(columns)} are needed: "
             f"{listed(columns)}"
         )
-    check_finite(table.values, name, table.names)
-    if table.epsilon < FLOAT32_EPSILON and was_float32(table.values):
-        return table._replace(epsilon=FLOAT32_EPSILON)
     return table
 
 
-def _table_from_array(values: Any, name: str) -> Table:
+def _table_from_array(values: Any, name: str) -> HeldTable:
     array, epsilon = real_array(values, name)
     if array.ndim == 1:
         array = array[:, None]
     if array.ndim != 2:
         raise ContractError(f"{name} must have shape [rows, columns], not {array.shape}")
     _check_size(name, *array.shape)
-    return Table(packed(array), None, epsilon)
+    return HeldTable(blocks_of(array), None, epsilon)
 
 
 def _table_from_columns(
     by_name: Mapping[Any, Any], name: str, columns: Sequence[str] | None
-) -> Table:
+) -> HeldTable:
     names: tuple[str, ...] | None = None
     labels = list(by_name)
     if not all(isinstance(label, numbers.Integral) for label in labels):
@@ -96,13 +117,13 @@ def _table_from_columns(
     given = {f"{name} column {label!r}": by_name[label] for label in labels}
     check_same_rows(given)
 
-    vectors: list[NDArray[Any]] = []
+    blocks: list[NDArray[Any]] = []
     coarsest = 0.0
     for title, column in given.items():
-        vector, epsilon = _real_vector(column, title, len(vectors[0]) if vectors else None)
-        vectors.append(vector)
+        vector, epsilon = _real_vector(column, title, len(blocks[0]) if blocks else None)
+        blocks += blocks_of(vector[:, None])
         coarsest = max(coarsest, epsilon)
-    return Table(interleaved(vectors), names, coarsest)
+    return HeldTable(blocks, names, coarsest)
 
 
 def column_positions(present: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:

@@ -71,11 +71,10 @@ def efficient_score_bound(
 
 def refuse_more_rows(task: Task, config: ScalarDPConfig | None) -> None:
     """Hold the scalar programme to the cap on distinct rows that a config sets."""
-    if config is None or config.max_rows is None or len(task.rows.scores) <= config.max_rows:
+    if config is None or config.max_rows is None:
         return
-    n_distinct = len(np.unique(task.rows.scores[task.sample.weights != 0], axis=0))
-    if n_distinct > config.max_rows:
+    if _core.count_distinct(task.rows, config.max_rows + 1) > config.max_rows:
         raise ContractError(
-            f"the scores have {n_distinct:,} distinct rows, more than max_rows="
+            "the scores have more distinct rows than max_rows="
             f"{config.max_rows:,}; the programme needs no cap, so leave max_rows unset"
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import interleaved
+from scorebin._arrays import side_by_side
 from scorebin._input import as_callable, as_table, as_vector, check_finite, listed, require
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, as_execution
@@ -147,7 +147,7 @@ class LinearComponentScore(BaseProvider):
             as_vector(function(points), f"component {name!r}", len(points))
             for name, function in zip(self.component_names, self.components, strict=True)
         ]
-        return interleaved(columns)
+        return side_by_side(columns)
 
     def _raw_scores(self, observations: Any) -> Floats:
         values = self.evaluate_components(observations)

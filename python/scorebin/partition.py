@@ -121,7 +121,7 @@ def optimize_partition(
         solved, labels = _among_rules(task, Plan.of(config), initial_labels, solved, execution)
     binned = task.binned(labels)
     return PartitionResult(
-        labels=labels.copy(),  # The caller may edit these before a report is read.
+        labels=labels,
         objective=binned.objective,
         criterion=task.resolved.criterion,
         config=config or _DEFAULT_CONFIG,
@@ -133,7 +133,7 @@ def optimize_partition(
         exchange_stable=solved["is_stable"],
         best_remaining_gain=solved["best_gain"],
         objective_history=np.add(solved["history"]["values"], task.frame.objective_offset),
-        _labels=labels,
+        _own_labels=labels.astype(np.uint16),  # The caller may edit the public ones.
         _task=task if sample is scores else _with_own_rows(task),
         _binned=binned,
         _centres=solved["history"]["centres"][-1],

@@ -11,16 +11,18 @@ import numpy as np
 from scorebin import _core
 from scorebin._binned import Binned
 from scorebin._frame import Rows
+from scorebin._input import hold_table
 from scorebin._lazy import is_lazy
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
-from scorebin.config import ExecutionConfig
+from scorebin.config import ExecutionConfig, as_execution
 from scorebin.criteria import Criterion, DOptimality, resolve_criterion
+from scorebin.errors import ContractError
 from scorebin.provenance import ScoreProvenance, information_kind
 from scorebin.reports import InformationReport, report_on
 from scorebin.schema import ScoreSchema
-from scorebin.sources import as_sample
+from scorebin.sources import ScoreSample, as_sample
 from scorebin.transforms import FisherTransform, PrincipalAxes
 
 
@@ -92,8 +94,15 @@ class Quantizer(Value):
         # A selection can leave a batch without rows.
         if tuple(getattr(scores, "shape", ()))[:1] == (0,):
             return np.empty(0, np.int32)
-        sample = as_sample(scores, schema=self.schema)
-        return self._predict(Rows.of(sample, execution or self.execution))
+        execution = as_execution(execution or self.execution)
+        if isinstance(scores, ScoreSample):
+            return self._predict(Rows.of(as_sample(scores, schema=self.schema), execution))
+        table = hold_table(scores, "scores", self.schema.parameters if self.schema else None)
+        try:
+            return self._label(table.blocks, execution.n_threads)
+        except ContractError:
+            table.checked()  # The core stops at a NaN or an infinity; this says where it is.
+            raise
 
     def evaluate_scores(
         self,
@@ -110,7 +119,7 @@ class Quantizer(Value):
 
             return report_on(sum_by_rule(self, scores, weights, plain, rank_rtol).checked())
         sample = as_sample(scores, weights, schema=self.schema)
-        self.transform._checked(sample.scores)
+        self.transform._require_width(sample.scores.shape[1])
         task = Task.of(sample, plain, self.n_bins, rank_rtol, execution or self.execution)
         return report_on(self._bin(task).checked())
 
@@ -145,11 +154,15 @@ class Quantizer(Value):
         return task.binned(self._predict(task.rows))
 
     def _predict(self, rows: Rows) -> Labels:
-        self.transform._checked(rows.scores)
+        return self._label([rows.scores], rows.n_threads)
+
+    def _label(self, blocks: list[Floats], n_threads: int | None) -> Labels:
+        self.transform._require_width(sum(block.shape[1] for block in blocks))
         # Whitened units follow the total weight; a power of two keeps their squares in range.
         scale = math.ldexp(1.0, -math.frexp(np.abs(self.centers).max())[1])
         metric = np.eye(self.rank) if self.metric is None else self.metric
-        return _core.predict(rows, self.transform.matrix * scale, self.centers * scale, metric)
+        matrix, centres = self.transform.matrix * scale, self.centers * scale
+        return _core.predict(blocks, n_threads, matrix, centres, metric)
 
     def _summary(self) -> dict[str, object]:
         return {

@@ -43,7 +43,8 @@ class _Candidate(NamedTuple):
     metric: Floats
 
     def labels(self, task: Task) -> Labels:
-        return _core.predict(task.rows, self.frame.matrix, self.centres, self.metric)
+        scores, _, n_threads = task.rows
+        return _core.predict([scores], n_threads, self.frame.matrix, self.centres, self.metric)
 
     def refitted(self, task: Task) -> "_Candidate":
         there, back = (

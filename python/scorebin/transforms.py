@@ -62,14 +62,15 @@ class FisherTransform(Value):
     def apply(self, scores: Any, *, execution: ExecutionConfig | None = None) -> Floats:
         """Return ``scores @ matrix``. A rule's transform matches a frame's columns by name."""
         as_execution(execution)
-        return self._checked(as_table(scores, columns=self._columns).values) @ self.matrix
+        values = as_table(scores, columns=self._columns).values
+        self._require_width(values.shape[1])
+        return values @ self.matrix
 
-    def _checked(self, scores: Floats) -> Floats:
-        if scores.shape[1] != self.input_dim:
+    def _require_width(self, n_columns: int) -> None:
+        if n_columns != self.input_dim:
             raise ContractError(
-                f"scores has {scores.shape[1]} columns, but the rule was fitted on {self.input_dim}"
+                f"scores has {n_columns} columns, but the rule was fitted on {self.input_dim}"
             )
-        return scores
 
     def _summary(self) -> dict[str, object]:
         return {"input_dim": self.input_dim, "rank": self.rank, "whiten": self.whiten}

@@ -12,7 +12,8 @@ use crate::problem::Problem;
 use crate::rule::Rule;
 use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
-use crate::solver::search::Search;
+use crate::solver::sample::Sampler;
+use crate::solver::search::{Search, stream};
 use crate::solver::starts::k_means_in_blend;
 use crate::sums::Sums;
 use crate::tilt::TiltSearch;
@@ -22,6 +23,8 @@ const FLOOR: f64 = 15.0;
 /// A rule does not need the last few moves that stability does.
 const CANDIDATE_SCANS: usize = 6;
 const FINAL_SCANS: usize = 30;
+/// On more rows than this, the fresh start of a refit is made on a sample.
+const LARGEST_FRESH_START: usize = 400_000;
 /// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
 const BLENDS: [f64; 8] = [1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4];
 
@@ -123,9 +126,16 @@ pub fn refit(
     if candidate.blend == 0.0 {
         return threshold_rule(problem, control);
     }
-    let warm = Partition::by_rule(&problem.table, &candidate.rule);
+    let table = &problem.table;
+    let sample = (also_afresh && table.len() > LARGEST_FRESH_START)
+        .then(|| Sampler::new(table, table.len() / 6).draw(&mut stream(0, 0)))
+        .filter(|sample| sample.len() >= 8 * problem.n_bins);
+    let coarse = sample.map(|sample| refit(&problem.on(sample), candidate, true, control));
+    let coarse = coarse.transpose()?;
+    let warm = Partition::by_rule(table, coarse.as_ref().unwrap_or(&candidate.rule));
     let criterion = blended(problem, candidate.blend, &warm.sums);
-    let fresh = also_afresh.then(|| fresh_start(problem, candidate.blend, 0, control));
+    let fresh = (also_afresh && coarse.is_none())
+        .then(|| fresh_start(problem, candidate.blend, 0, control));
     let starts = [warm].into_iter().chain(fresh.transpose()?);
     let best = improve(problem, &criterion, starts, FINAL_SCANS, control)?;
     Ok(ordered(problem, best.rule(&criterion)))

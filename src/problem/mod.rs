@@ -6,12 +6,14 @@
 pub mod duplicates;
 mod signed;
 
+use crate::buffer::Buffer;
 use crate::criterion::Criterion;
 use crate::frame::Frame;
 use crate::linalg::Matrix;
 use crate::parallel::{self, Control};
 use crate::rows::Rows;
 use crate::rule::Rule;
+use crate::solver::Partition;
 use crate::sums::Sums;
 use crate::table::{Label, Table};
 use crate::{Error, Result};
@@ -46,7 +48,7 @@ pub struct Problem<'a> {
     rows: Rows<'a>,
     frame: &'a Frame,
     /// The table's row for each of the caller's, unless they are the same.
-    places: Option<Vec<u32>>,
+    places: Option<Buffer<u32>>,
 }
 
 impl<'a> Problem<'a> {
@@ -100,6 +102,17 @@ impl<'a> Problem<'a> {
         Ok(problem)
     }
 
+    /// The same problem on a sample of the table, with no way back to the caller's rows.
+    pub fn on(&self, table: Table) -> Self {
+        Self {
+            table,
+            criterion: self.criterion.clone(),
+            rows: self.rows.slice(0..0),
+            places: None,
+            ..*self
+        }
+    }
+
     /// Refuses too few bins for a regular information matrix.
     pub fn require_enough_bins(&self) -> Result<()> {
         let (rank, known) = (self.frame.rank(), self.frame.prior_root.nrows());
@@ -124,43 +137,21 @@ impl<'a> Problem<'a> {
     }
 
     fn merge_negative_rows(&mut self, merging: Merging, control: &Control) -> Result<()> {
-        let table = &self.table;
-        let mut leaders: Vec<u32> = (0..table.len() as u32).collect();
-        let mut parts = vec![leaders.clone()];
-        if let Some(labels) = merging.within {
-            parts = vec![Vec::new(); self.n_bins];
-            for (row, label) in self.table_labels(labels)?.into_iter().enumerate() {
-                parts[usize::from(label)].push(row as u32);
+        let within = merging
+            .within
+            .map(|labels| self.table_labels(labels))
+            .transpose()?;
+        let mut groups = signed::heads(&self.table, within.as_deref(), merging.purity, control)?;
+        self.table.merge(&groups);
+        number_by_heads(&mut groups);
+        match &mut self.places {
+            Some(places) => {
+                for place in places.iter_mut().filter(|place| **place != ABSENT) {
+                    *place = groups[*place as usize];
+                }
             }
+            None => self.places = Some(groups),
         }
-        for part in parts.iter().filter(|part| !part.is_empty()) {
-            signed::merge(table, part, merging.purity, &mut leaders, control)?;
-        }
-        let (groups, n_groups) = number_groups(&leaders);
-        let rank = table.rank();
-        let (mut means, mut weights) = (vec![0.0; n_groups * rank], vec![0.0; n_groups]);
-        for (row, &group) in groups.iter().enumerate() {
-            weights[group as usize] += table.weight(row);
-        }
-        for (row, &group) in groups.iter().enumerate() {
-            let share = table.weight(row) / weights[group as usize];
-            for (mean, value) in means[group as usize * rank..]
-                .iter_mut()
-                .zip(table.coordinates(row))
-            {
-                *mean += share * value;
-            }
-        }
-        self.table = Table::new(
-            &Rows::new(&means, rank, Some(&weights))?,
-            &Matrix::identity(rank, rank),
-            1.0,
-        );
-        let regroup = |&place: &u32| groups.get(place as usize).copied().unwrap_or(ABSENT);
-        self.places = Some(match &self.places {
-            Some(places) => places.iter().map(regroup).collect(),
-            None => groups,
-        });
         Ok(())
     }
 
@@ -188,6 +179,16 @@ impl<'a> Problem<'a> {
         Ok(narrow)
     }
 
+    /// The caller's labels as they are, with their sums.
+    pub fn partition(&self, labels: &[i32]) -> Result<Partition> {
+        let labels = self.table_labels(labels)?;
+        Ok(Partition {
+            sums: Sums::of(&self.table, &labels, self.n_bins),
+            labels,
+            moves: 0,
+        })
+    }
+
     /// The bins in ascending order of their mean score, in the first column that the frame uses
     /// for a parameter of interest. Equal partitions so get equal labels.
     pub fn bin_order(&self, means: &Matrix) -> Vec<usize> {
@@ -211,7 +212,7 @@ impl<'a> Problem<'a> {
 
     /// The caller's first row that went into a row of the table.
     pub fn caller_row(&self, row: usize) -> usize {
-        let find = |places: &Vec<u32>| places.iter().position(|&place| place as usize == row);
+        let find = |places: &Buffer<u32>| places.iter().position(|&place| place as usize == row);
         self.places.as_ref().and_then(find).unwrap_or(row)
     }
 
@@ -236,65 +237,51 @@ impl<'a> Problem<'a> {
             return Ok(());
         };
         if places.contains(&ABSENT) {
-            rule().predict(&self.rows, &self.frame.matrix, output, control)?;
+            rule().predict(&(&self.rows).into(), &self.frame.matrix, output, control)?;
         }
-        for (wide, &place) in output
-            .iter_mut()
-            .zip(places)
-            .filter(|pair| *pair.1 != ABSENT)
-        {
-            *wide = labels[place as usize].into();
-        }
+        let chunks = output.chunks_mut(1 << 16).zip(places.chunks(1 << 16));
+        parallel::map(chunks, |(output, places)| {
+            for (wide, &place) in output.iter_mut().zip(places) {
+                *wide = labels
+                    .get(place as usize)
+                    .map_or(*wide, |&label| label.into());
+            }
+        });
         Ok(())
     }
 }
 
 /// Numbers the distinct rows with weight in order of appearance, unless all rows are such.
-fn place_distinct_rows(rows: &Rows, scale: f64, merging: Merging) -> Option<Vec<u32>> {
-    let mut leaders = Vec::new();
-    let mut point = |row: usize, leader: u32| {
-        if leaders.is_empty() {
-            leaders.extend(0..rows.len() as u32);
-        }
-        leaders[row] = leader;
-    };
+fn place_distinct_rows(rows: &Rows, scale: f64, merging: Merging) -> Option<Buffer<u32>> {
     let has_weight = |row: usize| rows.weight(row) * scale != 0.0;
     if merging
         .duplicates
         .unwrap_or_else(|| duplicates::are_worth_finding(rows))
     {
-        duplicates::find_repeats(rows, |row, first| {
-            if has_weight(first)
-                && merging
-                    .within
-                    .is_none_or(|labels| labels[row] == labels[first])
-            {
-                point(row, first as u32);
-            }
-        });
+        let (places, count) = duplicates::number_distinct(rows, has_weight, merging.within);
+        return (count < rows.len()).then_some(places);
     }
-    (0..rows.len())
-        .filter(|&row| !has_weight(row))
-        .for_each(|row| point(row, ABSENT));
-    (!leaders.is_empty()).then(|| number_groups(&leaders).0)
+    parallel::first_failure(rows.weights()?, |weight| weight * scale != 0.0)?;
+    let (mut places, mut count) = (Buffer::zeros(rows.len()), 0);
+    for (row, place) in places.iter_mut().enumerate() {
+        *place = if has_weight(row) { count } else { ABSENT };
+        count += u32::from(has_weight(row));
+    }
+    Some(places)
 }
 
-/// Follows each row to the head of its group, and numbers the groups in the order of their heads.
-fn number_groups(leaders: &[u32]) -> (Vec<u32>, usize) {
-    let mut groups = vec![ABSENT; leaders.len()];
-    let mut n_groups = 0;
-    for row in (0..leaders.len()).filter(|&row| leaders[row] as usize == row) {
-        groups[row] = n_groups;
-        n_groups += 1;
+/// Replaces each row's head by the number of heads before that one.
+fn number_by_heads(heads: &mut [u32]) {
+    let (mut numbers, mut count) = (Buffer::zeros(heads.len()), 0);
+    for (row, (number, &head)) in numbers.iter_mut().zip(&*heads).enumerate() {
+        *number = count;
+        count += u32::from(head as usize == row);
     }
-    for row in (0..leaders.len()).filter(|&row| leaders[row] != ABSENT) {
-        let mut head = row;
-        while groups[head] == ABSENT {
-            head = leaders[head] as usize;
+    parallel::map(heads.chunks_mut(1 << 16), |heads| {
+        for head in heads {
+            *head = numbers[*head as usize];
         }
-        groups[row] = groups[head];
-    }
-    (groups, n_groups as usize)
+    });
 }
 
 /// The scores and summed weights of the rows that `places` numbers.

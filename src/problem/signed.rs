@@ -3,19 +3,26 @@
 //! Free labels would exploit negative weights by driving a bin's weight to zero. The solvers
 //! therefore move groups whose net weight is safely positive; a group keeps its rows' sums.
 
+use bytemuck::{Pod, Zeroable};
+
+use crate::buffer::Buffer;
 use crate::parallel::{self, Control};
-use crate::table::Table;
+use crate::table::{Label, Table};
 use crate::{Error, Result};
 
 const LEAF: usize = 32;
+const CHUNK: usize = 1 << 16;
+/// From this many rows down, a dense copy of a subtree's rows stays in the cache.
+const DENSE: usize = 1 << 14;
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Member {
     row: u32,
     /// The row whose group this one's group has joined; itself while it leads one.
     leader: u32,
     /// The group's net weight less the required share of its gross weight.
     surplus: f64,
-    key: f64,
 }
 
 impl Member {
@@ -24,35 +31,59 @@ impl Member {
     }
 }
 
-/// Groups `rows`, setting `leaders[row]` to a row nearer the head of its group. In each group the
-/// ratio of net to gross weight is above `purity` times that of all `rows`.
-pub fn merge(
+/// Groups the rows, never across labels `within`, and returns the head of each row's group.
+///
+/// In a group the ratio of net to gross weight is above `purity` times that of its label's rows.
+pub fn heads(
     table: &Table,
-    rows: &[u32],
+    within: Option<&[Label]>,
     purity: f64,
-    leaders: &mut [u32],
     control: &Control,
-) -> Result<()> {
-    let weights = || rows.iter().map(|&row| table.weight(row as usize));
-    let (net, gross) = (weights().sum::<f64>(), weights().map(f64::abs).sum::<f64>());
-    if net <= 1e-12 * gross {
-        return Err(Error::Input(
-            "negative weights cancel or outweigh the positive ones".into(),
-        ));
+) -> Result<Buffer<u32>> {
+    let mut members = Buffer::<Member>::zeros(table.len());
+    parallel::map(members.chunks_mut(CHUNK).enumerate(), |(chunk, members)| {
+        for (row, member) in (chunk * CHUNK..).zip(members) {
+            *member = Member {
+                row: row as u32,
+                leader: row as u32,
+                surplus: table.weight(row),
+            };
+        }
+    });
+    let label = |member: &Member| within.map(|labels| labels[member.row as usize]);
+    if within.is_some() {
+        parallel::sort_by_key(&mut members, label);
     }
-    let required = purity * net / gross;
-    let member = |(&row, weight): (&u32, f64)| Member {
-        row,
-        leader: row,
-        surplus: weight - required * weight.abs(),
-        key: 0.0,
-    };
-    let mut members: Vec<Member> = rows.iter().zip(weights()).map(member).collect();
-    settle(table, &mut members, control)?;
-    for member in members {
-        leaders[member.row as usize] = member.leader;
+    for part in members.chunk_by_mut(|a, b| label(a) == label(b)) {
+        let add =
+            |(net, gross), member: &Member| (net + member.surplus, gross + member.surplus.abs());
+        let (net, gross): (f64, f64) = part.iter().fold((0.0, 0.0), add);
+        if net <= 1e-12 * gross {
+            return Err(Error::Input(
+                "negative weights cancel or outweigh the positive ones".into(),
+            ));
+        }
+        let required = purity * net / gross;
+        for member in part.iter_mut() {
+            member.surplus -= required * member.surplus.abs();
+        }
+        settle(table, part, control)?;
     }
-    Ok(())
+    let mut buffer = Buffer::zeros(table.len());
+    let heads = &mut *buffer;
+    for (row, head) in heads.iter_mut().enumerate() {
+        *head = row as u32;
+    }
+    let followers = || members.iter().filter(|member| !member.leads());
+    for member in followers() {
+        heads[member.row as usize] = member.leader;
+    }
+    for row in followers().map(|member| member.row as usize) {
+        while heads[heads[row] as usize] != heads[row] {
+            heads[row] = heads[heads[row] as usize];
+        }
+    }
+    Ok(buffer)
 }
 
 /// Settles each half of a k-d tree, then lets what is still short borrow across the halves.
@@ -61,13 +92,11 @@ fn settle(table: &Table, members: &mut [Member], control: &Control) -> Result<()
     if members.iter().all(|member| member.surplus > 0.0) {
         return Ok(());
     }
+    if members.len() <= DENSE && table.len() > 4 * DENSE {
+        return settle_on_copy(table, members, control);
+    }
     if members.len() > LEAF {
-        let axis = widest_axis(table, members);
-        for member in members.iter_mut() {
-            member.key = table.coordinate(member.row as usize, axis);
-        }
-        let middle = members.len() / 2;
-        members.select_nth_unstable_by(middle, |a, b| a.key.total_cmp(&b.key));
+        let middle = halve(table, members);
         let (low, high) = members.split_at_mut(middle);
         let settle = |half| settle(table, half, control);
         let (low, high) = if middle > 4096 {
@@ -85,22 +114,45 @@ fn settle(table: &Table, members: &mut [Member], control: &Control) -> Result<()
     Ok(())
 }
 
-fn widest_axis(table: &Table, members: &[Member]) -> usize {
-    let probes = || {
-        members
-            .iter()
-            .step_by(members.len() / 16)
-            .map(|member| member.row as usize)
+/// [`settle`], for members that have not been grouped yet.
+fn settle_on_copy(table: &Table, members: &mut [Member], control: &Control) -> Result<()> {
+    let rows: Vec<u32> = members.iter().map(|member| member.row).collect();
+    for (place, member) in (0..).zip(members.iter_mut()) {
+        (member.row, member.leader) = (place, place);
+    }
+    settle(&table.gather(&rows), members, control)?;
+    for member in members {
+        (member.row, member.leader) = (rows[member.row as usize], rows[member.leader as usize]);
+    }
+    Ok(())
+}
+
+/// Splits the members near their median along their widest axis, and returns where.
+fn halve(table: &Table, members: &mut [Member]) -> usize {
+    const PROBES: usize = 15;
+    let len = members.len();
+    let probes = |axis| -> [f64; PROBES] {
+        let row = |probe: usize| members[(2 * probe + 1) * len / (2 * PROBES)].row;
+        std::array::from_fn(|probe| table.coordinate(row(probe) as usize, axis))
     };
-    let spread = |axis| {
-        let values = || probes().map(|row| table.coordinate(row, axis));
-        let mean = values().sum::<f64>() / probes().count() as f64;
-        values().map(|value| (value - mean).abs()).sum::<f64>()
+    let spread = |values: [f64; PROBES]| {
+        let mean = values.iter().sum::<f64>() / PROBES as f64;
+        values.iter().map(|value| (value - mean).abs()).sum::<f64>()
     };
-    let spreads = (0..table.rank()).map(|axis| (spread(axis), axis));
-    spreads
+    let spreads = (0..table.rank()).map(|axis| (spread(probes(axis)), axis));
+    let axis = spreads
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or(0, |(_, axis)| axis)
+        .map_or(0, |(_, axis)| axis);
+    let pivot = *probes(axis)
+        .select_nth_unstable_by(PROBES / 2, f64::total_cmp)
+        .1;
+    let key = |member: &Member| table.coordinate(member.row as usize, axis);
+    let n_low = parallel::lows_first(members, |member| key(member) < pivot);
+    if (len / 8..len - len / 8).contains(&n_low) {
+        return n_low;
+    }
+    members.select_nth_unstable_by(len / 2, |a, b| key(a).total_cmp(&key(b)));
+    len / 2
 }
 
 fn absorb_nearest(table: &Table, members: &mut [Member], short: usize) {

@@ -8,7 +8,7 @@ use numpy::{
 use pyo3::prelude::*;
 
 use super::runner::run;
-use crate::columns::Column;
+use crate::blocks::{Blocks, Numbers};
 use crate::linalg::Matrix;
 use crate::{Error, parallel};
 
@@ -42,38 +42,43 @@ pub fn from_matrix<'py>(py: Python<'py>, matrix: &Matrix) -> Array2<'py> {
 fn first_non_finite(py: Python<'_>, values: PyReadonlyArray1<'_, f64>) -> PyResult<Option<usize>> {
     let values = slice(&values)?;
     run(py, None, values.len() / 4, |_| {
-        Ok(parallel::first_non_finite(values))
+        Ok(parallel::first_failure(values, f64::is_finite))
     })
 }
 
 #[derive(FromPyObject)]
-enum PyColumn<'py> {
-    Double(PyReadonlyArray1<'py, f64>),
-    Single(PyReadonlyArray1<'py, f32>),
+pub enum PyBlock<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+}
+
+pub fn to_blocks<'a>(blocks: &'a [PyBlock<'_>]) -> PyResult<Blocks<'a>> {
+    let (mut borrowed, mut n_rows) = (Vec::new(), 0);
+    for block in blocks {
+        let (values, shape) = match block {
+            PyBlock::Double(array) => (Numbers::Double(slice(array)?), array.shape()),
+            PyBlock::Single(array) => (Numbers::Single(slice(array)?), array.shape()),
+        };
+        borrowed.push((values, shape[1]));
+        n_rows = shape[0];
+    }
+    Ok(Blocks::new(borrowed, n_rows)?)
 }
 
 #[pyfunction]
-fn interleave<'py>(
-    py: Python<'py>,
-    columns: Vec<PyColumn<'py>>,
-    n_rows: usize,
-) -> PyResult<Array2<'py>> {
-    let borrowed = columns.iter().map(|column| match column {
-        PyColumn::Double(values) => slice(values).map(Column::Double),
-        PyColumn::Single(values) => slice(values).map(Column::Single),
-    });
-    let columns: Vec<Column> = borrowed.collect::<PyResult<_>>()?;
-    let table = PyArray2::zeros(py, [n_rows, columns.len()], false);
+fn pack<'py>(py: Python<'py>, blocks: Vec<PyBlock<'py>>) -> PyResult<Array2<'py>> {
+    let blocks = to_blocks(&blocks)?;
+    let table = PyArray2::zeros(py, [blocks.n_rows(), blocks.n_columns()], false);
     let mut writer = table.readwrite();
     let output = writer.as_slice_mut()?;
     run(py, None, output.len(), |_| {
-        crate::columns::interleave(&columns, output);
+        blocks.pack(output);
         Ok(())
     })?;
     Ok(table)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(interleave, module)?)?;
+    module.add_function(wrap_pyfunction!(pack, module)?)?;
     module.add_function(wrap_pyfunction!(first_non_finite, module)?)
 }

@@ -6,13 +6,13 @@ use pyo3::prelude::*;
 use super::arrays::{Array2, from_matrix, to_matrix};
 use super::scores::to_rule;
 use super::task::{History, Task};
-use crate::ceiling::Intervals;
 use crate::criterion::Trace;
 use crate::fit::kmeans::KMeans;
 use crate::fit::path::{self, Candidate};
 use crate::fit::soft::{Annealing, SoftFit};
 use crate::linalg::Vector;
 use crate::rule::Rule;
+use crate::scalar::Intervals;
 use crate::solver::search::Search;
 
 /// `scorebin.KMeansConfig`.
@@ -30,6 +30,7 @@ impl From<KMeansConfig> for KMeans {
             seed: config.seed,
             n_starts: config.solver_restarts,
             max_steps: config.max_iter,
+            ..Search::default()
         };
         Self {
             search,

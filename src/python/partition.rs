@@ -1,4 +1,4 @@
-//! Calls that label one table: the exchange, its stability scan, and the ceiling.
+//! Calls that label one table: the exchange, its stability scan and geometry, and the ceiling.
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -6,12 +6,11 @@ use pyo3::prelude::*;
 use super::arrays::{Array2, from_matrix, slice};
 use super::task::{History, Task};
 use crate::ceiling::Ceiling;
+use crate::geometry::Geometry;
 use crate::problem::Merging;
-use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Stride, Wanted};
 use crate::solver::search::Search;
 use crate::solver::strategy::{Seeding, Strategy};
-use crate::sums::Sums;
 use crate::tilt::TiltSearch;
 
 /// `scorebin.partition.Plan`: what a config asks of the exchange.
@@ -60,6 +59,7 @@ impl Plan {
                 tolerance: self.tolerance,
                 max_scans: self.max_scans.unwrap_or(usize::MAX),
                 stride,
+                ..Exchange::default()
             },
         }
     }
@@ -139,12 +139,7 @@ fn best_move(
         ..task.merging()
     };
     task.run_merged(merging, |problem, control| {
-        let labels = problem.table_labels(labels)?;
-        let partition = Partition {
-            sums: Sums::of(&problem.table, &labels, problem.n_bins),
-            labels,
-            moves: 0,
-        };
+        let partition = problem.partition(labels)?;
         let scan = Exchange {
             tolerance,
             max_scans: 0,
@@ -162,6 +157,34 @@ fn best_move(
             )
         }))
     })
+}
+
+/// The fields of [`Geometry`], in its order.
+type Measured = (f64, f64, f64, f64, f64, f64, u64, u64, u64);
+
+#[pyfunction]
+fn geometry(task: Task<'_>, labels: PyReadonlyArray1<'_, i32>) -> PyResult<Measured> {
+    let labels = slice(&labels)?;
+    let merging = Merging {
+        duplicates: Some(true),
+        within: Some(labels),
+        ..task.merging()
+    };
+    let found = task.run_merged(merging, |problem, control| {
+        let partition = problem.partition(labels)?;
+        Geometry::measure(&problem.table, &problem.criterion, &partition, control)
+    })?;
+    Ok((
+        found.violation,
+        found.move_violation,
+        found.gain,
+        found.guaranteed_gain,
+        found.allowance,
+        found.excess,
+        found.n_moves,
+        found.n_violating,
+        found.n_tied,
+    ))
 }
 
 #[derive(IntoPyObject)]
@@ -209,5 +232,6 @@ fn ceiling(task: Task<'_>, tighten: bool) -> PyResult<Bounded<'_>> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(optimize, module)?)?;
     module.add_function(wrap_pyfunction!(best_move, module)?)?;
+    module.add_function(wrap_pyfunction!(geometry, module)?)?;
     module.add_function(wrap_pyfunction!(ceiling, module)?)
 }

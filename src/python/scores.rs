@@ -3,7 +3,7 @@
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Array2, from_matrix, slice, to_matrix};
+use super::arrays::{Array2, PyBlock, from_matrix, slice, to_blocks, to_matrix};
 use super::runner::run;
 use crate::frame::{Frame, FrameOptions};
 use crate::parallel::Control;
@@ -19,7 +19,11 @@ pub struct PyRows<'py> {
     n_threads: Option<usize>,
 }
 
-impl PyRows<'_> {
+impl<'py> PyRows<'py> {
+    pub fn py(&self) -> Python<'py> {
+        self.scores.py()
+    }
+
     pub fn len(&self) -> usize {
         self.scores.shape()[0]
     }
@@ -125,32 +129,35 @@ fn count_distinct(rows: PyRows<'_>, enough: usize) -> PyResult<usize> {
     rows.run(1, |rows, _| Ok(duplicates::count_distinct(&rows, enough)))
 }
 
-/// Runs a job that labels the rows, writing straight into the array that Python gets.
-pub fn labelling<'py, T: Send>(
-    rows: &PyRows<'py>,
-    cost: usize,
-    job: impl FnOnce(Rows, &mut [i32], &Control) -> crate::Result<T> + Send,
-) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
-    let labels = PyArray1::zeros(rows.scores.py(), rows.len(), false);
-    let mut writer = labels.readwrite();
-    let output = writer.as_slice_mut()?;
-    let outcome = rows.run(cost, |rows, control| job(rows, output, control))?;
+/// Runs a job that labels rows, writing straight into the array that Python gets.
+pub fn labelling<T>(
+    py: Python<'_>,
+    n_rows: usize,
+    job: impl FnOnce(&mut [i32]) -> PyResult<T>,
+) -> PyResult<(Bound<'_, PyArray1<i32>>, T)> {
+    let labels = PyArray1::zeros(py, n_rows, false);
+    let outcome = job(labels.readwrite().as_slice_mut()?)?;
     Ok((labels, outcome))
 }
 
 #[pyfunction]
 fn predict<'py>(
-    rows: PyRows<'py>,
+    py: Python<'py>,
+    blocks: Vec<PyBlock<'py>>,
+    n_threads: Option<usize>,
     matrix: PyReadonlyArray2<'py, f64>,
     centres: PyReadonlyArray2<'py, f64>,
     metric: PyReadonlyArray2<'py, f64>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let (matrix, rule) = (to_matrix(&matrix), to_rule(&centres, &metric)?);
-    let cost = 1 + rule.n_bins() / 16;
-    Ok(labelling(&rows, cost, |rows, labels, control| {
-        rule.predict(&rows, &matrix, labels, control)
-    })?
-    .0)
+    let (rows, matrix) = (to_blocks(&blocks)?, to_matrix(&matrix));
+    let rule = to_rule(&centres, &metric)?;
+    let cost = rows.n_rows() * rows.n_columns() * (1 + rule.n_bins() / 16);
+    let (labels, ()) = labelling(py, rows.n_rows(), |labels| {
+        run(py, n_threads, cost, |control| {
+            rule.predict(&rows, &matrix, labels, control)
+        })
+    })?;
+    Ok(labels)
 }
 
 pub fn to_rule(

@@ -59,13 +59,8 @@ impl<'py> Task<'py> {
         merging: Merging,
         job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
     ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
-        let (frame, n_bins) = (Frame::from(self.frame), self.n_bins);
-        labelling(&self.rows, SEARCH_COST, |rows, labels, control| {
-            job(
-                &Problem::new(rows, &frame, n_bins, merging, control)?,
-                labels,
-                control,
-            )
+        labelling(self.rows.py(), self.rows.len(), |labels| {
+            self.run_merged(merging, |problem, control| job(problem, labels, control))
         })
     }
 }

@@ -1,16 +1,20 @@
-//! The values that the programme bins, with or without weights.
+//! What the programme bins: single values, or buckets of them.
 
 use bytemuck::{Pod, Zeroable};
 
-pub trait Point: Pod + Send + Sync {
-    /// A plain `f64` ignores `weight`: it stands for a table whose weights are all equal.
-    fn new(value: f64, weight: f64) -> Self;
+pub trait Point: Sync {
+    /// The mean.
     fn value(&self) -> f64;
     /// Positive.
     fn weight(&self) -> f64;
+
+    /// The least and the greatest of the values that the point stands for.
+    fn ends(&self) -> (f64, f64) {
+        (self.value(), self.value())
+    }
 }
 
-#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Weighted {
     pub value: f64,
@@ -18,29 +22,11 @@ pub struct Weighted {
 }
 
 impl Point for Weighted {
-    fn new(value: f64, weight: f64) -> Self {
-        Self { value, weight }
-    }
-
     fn value(&self) -> f64 {
         self.value
     }
 
     fn weight(&self) -> f64 {
         self.weight
-    }
-}
-
-impl Point for f64 {
-    fn new(value: f64, _: f64) -> Self {
-        value
-    }
-
-    fn value(&self) -> f64 {
-        *self
-    }
-
-    fn weight(&self) -> f64 {
-        1.0
     }
 }

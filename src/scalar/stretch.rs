@@ -1,6 +1,6 @@
 //! Summaries of runs of sorted values that merge without cancellation.
 
-use super::Point;
+use super::point::Point;
 
 /// The weight, mean and squared error of a run. The mean is `anchor + offset`, the anchor being
 /// one of the values, so that a large common offset costs no digits.
@@ -26,6 +26,10 @@ impl Stretch {
             offset,
             error,
         }
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.anchor + self.offset
     }
 
     /// Chan's update. `self` may be empty only if it already has its anchor.

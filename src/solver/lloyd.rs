@@ -66,13 +66,7 @@ fn find_changes_with<S: Simd>(
     let mut changes = Vec::with_capacity(128);
     let mut margins = margins.unwrap_or_default().chunks_mut(TILE);
     for tile in tiles {
-        let nearest = if let Some(margins) = margins.next() {
-            let (nearest, found) = rule.nearest::<S, true>(simd, table.lanes(tile));
-            found.narrow_into(margins);
-            nearest
-        } else {
-            rule.nearest::<S, false>(simd, table.lanes(tile)).0
-        };
+        let nearest = rule.label_tile(simd, table.lanes(tile), margins.next());
         let mut note = |at: usize| changes.push(((tile * TILE + at) as u32, nearest[at]));
         if let Some(held) = labels[tile * TILE..].first_chunk::<TILE>() {
             let mut differing = differences(held, &nearest);

@@ -6,6 +6,7 @@ pub mod lloyd;
 mod partition;
 pub mod sample;
 pub mod search;
+mod shake;
 pub mod starts;
 pub mod strategy;
 

@@ -6,11 +6,12 @@ use super::exchange::Anchored;
 use super::partition::Partition;
 use super::search::{Candidate, Search, stream};
 use crate::Result;
-use crate::ceiling::{Ceiling, Intervals};
+use crate::ceiling::Ceiling;
 use crate::criterion::{Objective, RIDGE, Trace};
 use crate::linalg::{Matrix, Vector};
 use crate::parallel::{self, Control};
 use crate::problem::Problem;
+use crate::scalar::Intervals;
 use crate::table::Label;
 
 /// A gap to the ceiling that is not worth further attempts, in nats.
@@ -35,7 +36,7 @@ pub fn searched(problem: &Problem, search: Search, control: &Control) -> Result<
     if criterion.is_plain() {
         let field = search.run(table, &criterion.with_ridge(RIDGE), n_bins, control)?;
         // The exchange gains about this much on top of converged batch steps.
-        let reach = 2.0 * criterion.loss(field[0].value) * n_bins as f64 / table.len() as f64;
+        let reach = 2.0 * criterion.noise(field[0].value, n_bins, table);
         let contenders = field
             .iter()
             .filter(|rival| rival.value >= field[0].value - reach);

@@ -3,14 +3,20 @@
 use super::exchange::{Exchange, Outcome};
 use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
-use super::search::Search;
-use super::starts;
+use super::search::{Search, stream};
+use super::{shake, starts};
 use crate::ceiling::Ceiling;
+use crate::criterion::Objective;
 use crate::parallel::{self, Control};
 use crate::problem::Problem;
 use crate::table::Label;
 use crate::tilt::TiltSearch;
 use crate::{Error, Result};
+
+/// Where shaking pays, it takes over from fresh starts after this many batches, for as many more.
+const SHAKEN_BATCHES: usize = 3;
+/// A start that is close to its ceiling has no room to drift, and needs only a narrow working set.
+const NARROW_BAND: f64 = 0.04;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seeding {
@@ -98,37 +104,75 @@ impl Strategy {
         ceiling: Option<&Ceiling>,
         control: &Control,
     ) -> Result<Solution> {
-        let search = Search {
-            seed: self.search.seed.wrapping_add(restart as u64),
-            ..self.search
-        };
+        let (mut search, mut exchange) = (self.search, self.exchange);
+        search.seed = search.seed.wrapping_add(restart as u64);
+        let may_shake = !self.is_limited() && shake::pays(problem);
+        if may_shake {
+            search.max_batches = SHAKEN_BATCHES;
+        }
         let given = self.initial_labels.as_ref().filter(|_| restart == 0);
         let mut field = Vec::from_iter(
             given.map(|labels| Partition::new(&problem.table, labels.clone(), problem.n_bins)),
         );
         if let Some(ceiling) = ceiling {
             field.extend(starts::certified(problem, ceiling, control)?);
+            let gap_of = |start: &Partition| ceiling.value - problem.criterion.value(&start.sums);
+            let gap = field.iter().map(gap_of).fold(f64::INFINITY, f64::min);
             // A gap that stays open may be the start's fault rather than the ceiling's.
-            let open = if problem.table.is_small() { 1e-5 } else { 1e-2 };
-            if field
-                .iter()
-                .all(|start| ceiling.value - problem.criterion.value(&start.sums) > open)
-            {
+            if gap > if problem.table.is_small() { 1e-5 } else { 1e-2 } {
                 field.extend(starts::searched(problem, search, control)?);
+            } else if gap < 1e-5 {
+                exchange.band_share = NARROW_BAND;
             }
         } else if field.is_empty() && self.seeding == Seeding::Random {
             field.push(starts::random(problem, search.seed));
         } else if field.is_empty() {
             field = starts::searched(problem, search, control)?;
         }
+        let is_contested = field.len() > 1;
         let field = self.thin(problem, field, control)?;
         let mut solution = Outcome::best_of(parallel::try_map(field, |start| {
-            self.finish(problem, start, control)
+            self.finish(problem, exchange, start, control)
         })?);
+        if may_shake && is_contested {
+            solution = self.shake(problem, solution, search, control)?;
+        }
         if given.is_none() {
             order_bins(&mut solution.outcome, problem);
         }
         Ok(solution)
+    }
+
+    /// Whether the caller counts the steps or the scans, so that none may be spent elsewhere.
+    fn is_limited(&self) -> bool {
+        self.lloyd_steps > 0 || self.exchange.max_scans < usize::MAX
+    }
+
+    /// Finishes batches of jolted copies of the best solution, for as long as one beats it.
+    fn shake(
+        &self,
+        problem: &Problem,
+        mut best: Solution,
+        search: Search,
+        control: &Control,
+    ) -> Result<Solution> {
+        for batch in 0..SHAKEN_BATCHES {
+            let known = best.outcome.value;
+            let rivals = parallel::try_map(0..search.n_starts, |start| {
+                // The search counts its streams from the other end.
+                let mut random = stream(search.seed, !(batch * search.n_starts + start));
+                let start = shake::shaken(problem, &best.outcome, &mut random, control)?;
+                self.finish(problem, self.exchange, start, control)
+            })?;
+            best = Outcome::best_of([best].into_iter().chain(rivals).collect());
+            let noise = problem
+                .criterion
+                .noise(known, problem.n_bins, &problem.table);
+            if best.outcome.value <= known + 0.1 * noise {
+                break;
+            }
+        }
+        Ok(best)
     }
 
     /// On a large table, drops the starts that lag after a scan or two.
@@ -138,8 +182,7 @@ impl Strategy {
         field: Vec<Partition>,
         control: &Control,
     ) -> Result<Vec<Partition>> {
-        let is_limited = self.lloyd_steps > 0 || self.exchange.max_scans < usize::MAX;
-        if is_limited || problem.table.is_small() || field.len() <= 2 {
+        if self.is_limited() || problem.table.is_small() || field.len() <= 2 {
             return Ok(field);
         }
         let heat = Exchange {
@@ -161,11 +204,12 @@ impl Strategy {
     fn finish(
         &self,
         problem: &Problem,
+        exchange: Exchange,
         mut partition: Partition,
         control: &Control,
     ) -> Result<Solution> {
         let (table, criterion) = (&problem.table, &problem.criterion);
-        let is_done = |before, after| after - before <= self.exchange.tolerance;
+        let is_done = |before, after| after - before <= exchange.tolerance;
         let Steps { tried, mut history } = ascend(
             table,
             &mut partition,
@@ -174,18 +218,16 @@ impl Strategy {
             is_done,
             control,
         )?;
-        let mut outcome = self.exchange.run(table, criterion, partition, control)?;
+        let mut outcome = exchange.run(table, criterion, partition, control)?;
         if !criterion.factor(&outcome.partition.sums).is_regular() {
             // A faint prior gives the exchange a way out of a singular labelling.
-            let eased = self.exchange.run(
+            let eased = exchange.run(
                 table,
                 &criterion.with_ridge(1e-6),
                 outcome.partition.clone(),
                 control,
             )?;
-            let rescued = self
-                .exchange
-                .run(table, criterion, eased.partition, control)?;
+            let rescued = exchange.run(table, criterion, eased.partition, control)?;
             if rescued.value > outcome.value {
                 outcome = rescued;
             }

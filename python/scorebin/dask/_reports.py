@@ -64,7 +64,7 @@ def predict(rule: Quantizer, scores: Any) -> Any:
         width = rows.shape[1]
     # A sample with a schema may hold more columns than the rule picks from it.
     if not (isinstance(scores, LazySample) and scores.schema) and not np.isnan(width):
-        rule.transform._checked(np.empty((0, width)))
+        rule.transform._require_width(width)
     return passes.labels(rule)
 
 

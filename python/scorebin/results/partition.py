@@ -69,7 +69,7 @@ class PartitionResult(Value):
     exchange_stable: bool
     best_remaining_gain: float
     objective_history: Floats
-    _labels: Labels
+    _own_labels: NDArray[np.uint16]
     _task: Task
     _binned: Binned
     _centres: Floats
@@ -186,6 +186,10 @@ class PartitionResult(Value):
         """The inverse of the whitened binned information; None if profiled."""
         return None if self._is_profiled else self._rule.metric
 
+    @property
+    def _labels(self) -> Labels:
+        return self._own_labels.astype(np.int32)
+
     @cached_property
     def train_report(self) -> InformationReport:
         """What the bins keep about all parameters."""
@@ -205,14 +209,14 @@ class PartitionResult(Value):
         if self._is_profiled:
             return None
         tolerance = self.config.gain_tolerance or 0.0
-        return measure_geometry(self._task, self._binned, self._labels, self._metric, tolerance)
+        return measure_geometry(self._task, self._binned, self._labels, tolerance)
 
     @cached_property
     def profiled_geometry(self) -> ProfiledGeometryReport | None:
         """How far the labels are from nearest-mean; None unless profiled."""
         if not self._is_profiled:
             return None
-        return measure_profiled_geometry(self._task, self._binned, self._labels, self._metric)
+        return measure_profiled_geometry(self._task, self._binned, self._labels)
 
     def report(self) -> InformationReport:
         """Return `train_report`."""
@@ -240,7 +244,7 @@ class PartitionResult(Value):
                 f"{self.best_remaining_gain:.3g}: run the exchange with max_iter=None",
                 "CE-D-VORONOI-CONVERSE-001",
             )
-        is_misplaced = self._rule._predict(self._task.rows) != self._labels
+        is_misplaced = self._rule._predict(self._task.rows) != self._own_labels
         n_misplaced = np.count_nonzero(is_misplaced & (self._task.sample.weights != 0))
         # A tolerance that the user chose leaves rows a hair past a boundary on purpose.
         is_tolerated = self.config.gain_tolerance and not self._task.frame.has_negative_weights
@@ -272,7 +276,7 @@ class PartitionResult(Value):
             summary["certified_gap"] = self.certified_gap
         return summary | {
             "n_bins": self.n_bins,
-            "n_rows": len(self._labels),
+            "n_rows": len(self._own_labels),
             "rank": self.rank,
             "exchange_stable": self.exchange_stable,
             "criterion": self.criterion,

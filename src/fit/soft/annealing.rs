@@ -3,7 +3,7 @@
 use super::bins::SoftBins;
 use crate::Result;
 use crate::criterion::{Criterion, RIDGE};
-use crate::linalg::Matrix;
+use crate::linalg::{Matrix, separations};
 use crate::parallel::Control;
 use crate::sums::Sums;
 
@@ -129,18 +129,9 @@ impl Annealing {
     }
 }
 
-/// The median distance from a centre to its nearest neighbour; one if there is no such distance.
+/// The median distance from a centre to its nearest neighbour.
 fn median_separation(centres: &Matrix) -> f64 {
-    let nearest = |centre| {
-        let distances = centres
-            .column_iter()
-            .map(|other| other.metric_distance(&centre));
-        distances
-            .filter(|&distance| distance > 0.0)
-            .reduce(f64::min)
-            .unwrap_or(1.0)
-    };
-    let mut distances: Vec<f64> = centres.column_iter().map(nearest).collect();
+    let mut distances = separations(centres);
     distances.sort_by(f64::total_cmp);
     distances[(distances.len() - 1) / 2].midpoint(distances[distances.len() / 2])
 }

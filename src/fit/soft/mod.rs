@@ -13,7 +13,7 @@ use crate::linalg::{Matrix, Vector};
 use crate::parallel::{self, Control};
 use crate::problem::Problem;
 use crate::solver::Partition;
-use crate::solver::sample::importance_sample;
+use crate::solver::sample::Sampler;
 use crate::solver::search::{Search, stream};
 use crate::solver::starts::k_means_in_blend;
 use crate::sums::Sums;
@@ -106,7 +106,7 @@ impl SoftFit<'_> {
         control: &Control,
     ) -> Result<usize> {
         let size = REHEARSAL_ROWS_PER_BIN * seeds[0].ncols();
-        let sample = importance_sample(bins.table, size, &mut stream(self.seeding.search.seed, 0));
+        let sample = Sampler::new(bins.table, size).draw(&mut stream(self.seeding.search.seed, 0));
         let small = SoftBins {
             table: &sample,
             view: &sample.viewed(self.view),

@@ -106,16 +106,33 @@ impl Engine {
 
     /// Passes once over the table, making each row's best move if it gains. Returns how many moved.
     ///
-    /// The bounds are those of the labelling at the start, so some gains may be missed.
+    /// The bounds are those of the labelling at the start, so some gains may be missed. Whether
+    /// few moves are expected, `is_sparse`, changes only the speed.
     pub fn sweep(
         mut self,
         table: &Table,
         partition: &mut Partition,
+        is_sparse: bool,
         control: &Control,
     ) -> Result<usize> {
         let before = partition.moves;
         let mut scratch = self.scratch();
-        for tiles in table.chunks(self.screen.work()) {
+        let work = self.screen.work();
+        let mut tiles: Vec<usize> = (0..table.n_tiles()).collect();
+        if is_sparse && parallel::has_helpers() && table.len() > table.chunk_rows(work) {
+            // The bounds do not follow the moves, so all threads can rule out tiles beforehand.
+            let parts = parallel::try_map(table.chunks(work), |tiles| {
+                control.check()?;
+                Ok(doubtful_tiles(
+                    &self.screen,
+                    table,
+                    &partition.labels,
+                    tiles,
+                ))
+            })?;
+            tiles = parts.concat();
+        }
+        for tiles in tiles.chunks(table.chunk_rows(work) / TILE) {
             control.check()?;
             sweep_tiles(&mut self, table, partition, tiles, &mut scratch);
         }
@@ -272,6 +289,25 @@ fn scan_tiles_with<S: Simd>(
     best
 }
 
+#[pulp::with_simd(doubtful_tiles = pulp::Arch::new())]
+#[inline(always)]
+fn doubtful_tiles_with<S: Simd>(
+    simd: S,
+    screen: &Screen,
+    table: &Table,
+    labels: &[Label],
+    tiles: Range<usize>,
+) -> Vec<usize> {
+    let (mut bounds, mut found) = (screen.bounds(), Vec::new());
+    for tile in tiles {
+        screen.apply(simd, table, labels, tile, &mut bounds);
+        if doubtful(table, tile, &bounds, 0.0).next().is_some() {
+            found.push(tile);
+        }
+    }
+    found
+}
+
 #[pulp::with_simd(sweep_tiles = pulp::Arch::new())]
 #[inline(always)]
 fn sweep_tiles_with<S: Simd>(
@@ -279,10 +315,10 @@ fn sweep_tiles_with<S: Simd>(
     engine: &mut Engine,
     table: &Table,
     partition: &mut Partition,
-    tiles: Range<usize>,
+    tiles: &[usize],
     scratch: &mut Scratch,
 ) {
-    for tile in tiles {
+    for &tile in tiles {
         engine
             .screen
             .apply(simd, table, &partition.labels, tile, &mut scratch.bounds);

@@ -21,8 +21,6 @@ use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::Table;
 
-/// The share of the rows in the working set.
-const BAND_SHARE: f64 = 0.12;
 /// Batch steps, and then sweeps, on one working set.
 const MAX_STEPS: usize = 200;
 const MAX_SWEEPS: usize = 10;
@@ -46,6 +44,8 @@ pub struct Exchange {
     pub tolerance: f64,
     /// The most scans that moves may follow.
     pub max_scans: usize,
+    /// The share of the rows in the working set.
+    pub band_share: f64,
     pub stride: Stride,
 }
 
@@ -54,6 +54,7 @@ impl Default for Exchange {
         Self {
             tolerance: 0.0,
             max_scans: usize::MAX,
+            band_share: 0.12,
             stride: Stride::Batch,
         }
     }
@@ -165,7 +166,7 @@ impl Exchange {
         gaps: &[f32],
         control: &Control,
     ) -> Result<()> {
-        let mut band = Band::new(table, partition, gaps, BAND_SHARE);
+        let mut band = Band::new(table, partition, gaps, self.band_share);
         if criterion.is_plain() {
             let mut stepped = band.partition.clone();
             let limits = Limits {
@@ -177,16 +178,17 @@ impl Exchange {
                 band.partition = stepped;
             }
         }
+        let max_sweeps = if criterion.is_plain() {
+            MAX_SWEEPS
+        } else {
+            MAX_PROFILED_SWEEPS
+        };
         sweep_until_settled(
             &band.table,
             criterion,
             &mut band.partition,
             self.tolerance,
-            if criterion.is_plain() {
-                MAX_SWEEPS
-            } else {
-                MAX_PROFILED_SWEEPS
-            },
+            max_sweeps,
             control,
         )?;
         if criterion.factor(&band.partition.sums).is_regular() {
@@ -204,11 +206,13 @@ fn sweep_until_settled(
     max_sweeps: usize,
     control: &Control,
 ) -> Result<()> {
+    let mut moved = 0;
     for _ in 0..max_sweeps {
         let Some(engine) = Engine::new(criterion, &partition.sums, tolerance) else {
             break;
         };
-        if engine.sweep(table, partition, control)? == 0 {
+        moved = engine.sweep(table, partition, 4 * moved < table.n_tiles(), control)?;
+        if moved == 0 {
             break;
         }
     }

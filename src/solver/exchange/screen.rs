@@ -16,7 +16,8 @@ use crate::table::{Label, Table};
 pub struct Screen {
     root: Matrix,
     centres: Matrix,
-    weights: Vec<f64>,
+    /// Each bin's weight, and its inverse.
+    weights: Vec<(f64, f64)>,
 }
 
 /// The bounds for one tile, per unit of a row's weight.
@@ -36,7 +37,11 @@ impl Screen {
         Self {
             centres: root.tr_mul(&sums.means()),
             root,
-            weights: sums.weights(),
+            weights: sums
+                .weights()
+                .into_iter()
+                .map(|total| (total, total.recip()))
+                .collect(),
         }
     }
 
@@ -78,11 +83,13 @@ impl Screen {
             let light = 16.0 * weight.sum();
             let (mut cost, mut own_distance, mut own_weight) =
                 (splat(f64::INFINITY), splat(0.0), splat(1.0));
-            for (bin, (centre, &total)) in columns(&self.centres).zip(&self.weights).enumerate() {
+            for (bin, (centre, &(total, inverse))) in
+                columns(&self.centres).zip(&self.weights).enumerate()
+            {
                 let distance = Pack::distance(simd, &bounds.projected, pack, centre);
                 // For light rows 1 - w / W is a close lower bound on W / (W + w), without a division.
                 let shrink = if light < total {
-                    weight.mul_add(splat(-total.recip()), splat(1.0))
+                    weight.mul_add(splat(-inverse), splat(1.0))
                 } else {
                     splat(total) / (splat(total) + weight)
                 };

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use self::shortlist::Witness;
 pub use self::stage::Candidate;
 use self::stage::Stage;
-use super::sample::importance_sample;
+use super::sample::Sampler;
 use crate::Result;
 use crate::criterion::Objective;
 use crate::parallel::{self, Control};
@@ -27,8 +27,10 @@ const GLANCE: usize = 2;
 #[derive(Debug, Clone, Copy)]
 pub struct Search {
     pub seed: u64,
-    /// Seedings in a batch. A landscape with many optima gets up to five batches.
+    /// Seedings in a batch.
     pub n_starts: usize,
+    /// The batches that a landscape with many optima gets.
+    pub max_batches: usize,
     /// The most batch steps that one start takes on one table.
     pub max_steps: usize,
 }
@@ -38,6 +40,7 @@ impl Default for Search {
         Self {
             seed: 0,
             n_starts: 8,
+            max_batches: 5,
             max_steps: 300,
         }
     }
@@ -107,13 +110,14 @@ impl Search {
     fn open(&self, stage: &Stage, witness: &Witness, seed_rows: usize) -> Result<Vec<Candidate>> {
         // With many bins, the exchange of centres within a start does more than further starts.
         let work = stage.n_bins * (stage.table.rank() + 3);
-        let n_batches = (2000 / work).clamp(1, 5);
+        let n_batches = (2000 / work).clamp(1, self.max_batches);
+        let sampler = sampler_of(stage.table, seed_rows);
         let mut field: Vec<Candidate> = Vec::new();
         for batch in 0..n_batches {
             let known = field.len();
             field.extend(parallel::try_map(1..=self.n_starts, |start| {
                 let mut random = stream(self.seed, batch * self.n_starts + start);
-                match sample_of(stage.table, seed_rows, stage.n_bins, &mut random) {
+                match sample_of(sampler.as_ref(), stage.n_bins, &mut random) {
                     Some(table) => stage.resume(
                         &Stage {
                             table: &table,
@@ -142,19 +146,20 @@ impl Search {
         let mut samples: Vec<Table> = Vec::new();
         for level in 1..n_steps {
             let size = table.len() as f64 / shrinkage.powf(f64::from(level) / f64::from(n_steps));
-            samples.extend(sample_of(
-                samples.last().unwrap_or(table),
-                size as usize,
-                n_bins,
-                &mut random,
-            ));
+            let source = sampler_of(samples.last().unwrap_or(table), size as usize);
+            let sample = sample_of(source.as_ref(), n_bins, &mut random);
+            samples.extend(sample);
         }
         (samples, seed_rows)
     }
 }
 
-/// A sample, unless it would save little or a few heavy rows leave it too small for the bins.
-fn sample_of(table: &Table, size: usize, n_bins: usize, random: &mut ChaCha8Rng) -> Option<Table> {
-    let sample = (2 * size < table.len()).then(|| importance_sample(table, size, random))?;
-    (sample.len() >= 8 * n_bins).then_some(sample)
+/// A sampler, unless a sample would save little.
+fn sampler_of(table: &Table, size: usize) -> Option<Sampler<'_>> {
+    (2 * size < table.len()).then(|| Sampler::new(table, size))
+}
+
+/// A sample, unless a few heavy rows leave it too small for the bins.
+fn sample_of(sampler: Option<&Sampler>, n_bins: usize, random: &mut ChaCha8Rng) -> Option<Table> {
+    Some(sampler?.draw(random)).filter(|sample| sample.len() >= 8 * n_bins)
 }

@@ -1,8 +1,8 @@
 //! Dropping the candidates that cannot win: repeats of a better one, and those far behind.
 
 use super::stage::{Candidate, Stage};
-use crate::Result;
 use crate::table::{Label, Table};
+use crate::{Result, parallel};
 
 /// Candidates that disagree on no more than this share of the rows are the same.
 const SLIVER: f64 = 0.02;
@@ -12,6 +12,13 @@ const MOST_CONTENDERS: usize = 256;
 
 /// A few rows on which candidates are told apart.
 pub struct Witness(Table);
+
+/// How a candidate labels the witness rows.
+struct Testimony {
+    labels: Vec<Label>,
+    /// For each bin, the row that lies farthest inside it.
+    cores: Vec<u32>,
+}
 
 impl Witness {
     pub fn new(table: &Table, n_bins: usize) -> Self {
@@ -24,38 +31,50 @@ impl Witness {
         field.sort_by(|a, b| b.value.total_cmp(&a.value));
         // The sampling error of a difference in value, if two candidates disagreed on every row.
         let spread = stage.objective.loss(field[0].value) / (stage.table.len() as f64).sqrt();
-        let mut kept: Vec<(Candidate, Vec<Label>)> = Vec::new();
-        for candidate in field {
+        let testimonies = parallel::try_map(&field, |candidate| {
             stage.control.check()?;
-            let labels = candidate.rule.assign(&self.0);
-            let is_beaten_by = |(better, its_labels): &(Candidate, Vec<Label>)| {
+            Ok(self.testimony(candidate))
+        })?;
+        let mut kept: Vec<(Candidate, Testimony)> = Vec::new();
+        for (candidate, testimony) in field.into_iter().zip(testimonies) {
+            let is_beaten_by = |(better, its_testimony): &(Candidate, Testimony)| {
                 // The fewer rows two candidates disagree on, the surer their difference is.
                 let sure_within = ((better.value - candidate.value) / (WINDOW * spread)).powi(2);
-                agree_within(&labels, its_labels, stage.n_bins, SLIVER.max(sure_within))
+                testimony.agrees_within(its_testimony, SLIVER.max(sure_within))
             };
             if kept.len() < MOST_CONTENDERS && !kept.iter().any(is_beaten_by) {
-                kept.push((candidate, labels));
+                kept.push((candidate, testimony));
             }
         }
         Ok(kept.into_iter().map(|(candidate, _)| candidate).collect())
     }
+
+    fn testimony(&self, candidate: &Candidate) -> Testimony {
+        let (labels, margins) = candidate.rule.assign_with_margins(&self.0);
+        // The bits of a margin sort as it does, so the largest key holds the farthest row.
+        let mut keys = vec![0_u64; candidate.rule.n_bins()];
+        for (row, (&label, margin)) in labels.iter().zip(margins).enumerate() {
+            let key = &mut keys[usize::from(label)];
+            *key = (*key).max(u64::from(margin.to_bits()) << 32 | row as u64);
+        }
+        let cores = keys.into_iter().map(|key| key as u32).collect();
+        Testimony { labels, cores }
+    }
 }
 
-/// Whether two labellings disagree on at most `share` of the rows, however they number their bins.
-fn agree_within(a: &[Label], b: &[Label], n_bins: usize, share: f64) -> bool {
-    // A majority vote finds, for each of a's bins, the bin of b that takes most of it.
-    let mut votes = vec![(0, 0_i32); n_bins];
-    for (&bin, &other) in a.iter().zip(b).step_by(3) {
-        let (partner, lead) = &mut votes[usize::from(bin)];
-        *partner = std::hint::select_unpredictable(*lead == 0, other, *partner);
-        *lead += 2 * i32::from(*partner == other) - 1;
+impl Testimony {
+    /// Whether at most `share` of the rows are labelled otherwise, however the bins are numbered.
+    fn agrees_within(&self, other: &Self, share: f64) -> bool {
+        let partner = |bin: Label| other.labels[self.cores[usize::from(bin)] as usize];
+        let mut strays = 0;
+        let mut chunks = self.labels.chunks(16).zip(other.labels.chunks(16));
+        share >= 1.0
+            || chunks.all(|(bins, others)| {
+                let pairs = bins.iter().zip(others);
+                strays += pairs
+                    .filter(|&(&bin, &other)| partner(bin) != other)
+                    .count();
+                strays as f64 <= share * self.labels.len() as f64
+            })
     }
-    let mut strays = 0;
-    a.chunks(32).zip(b.chunks(32)).all(|(bins, others)| {
-        let pairs = bins.iter().zip(others);
-        strays += pairs
-            .filter(|&(&bin, &other)| votes[usize::from(bin)].0 != other)
-            .count();
-        strays as f64 <= share * a.len() as f64
-    })
 }

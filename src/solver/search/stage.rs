@@ -54,9 +54,8 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    /// About what fitting the bins to the noise of this table's rows gains.
     fn noise(&self, value: f64) -> f64 {
-        self.objective.loss(value) * self.n_bins as f64 / self.table.len() as f64
+        self.objective.noise(value, self.n_bins, self.table)
     }
 
     fn converge(&self, rule: &Rule, precision: Precision) -> Result<(Candidate, Sums)> {

@@ -1,0 +1,48 @@
+//! Jolting a plain-D partition out of its optimum, to find a better one nearby.
+
+use rand::{Rng, RngExt};
+
+use super::exchange::Outcome;
+use super::lloyd::{Limits, converge};
+use super::partition::Partition;
+use crate::Result;
+use crate::criterion::{Objective, RIDGE};
+use crate::linalg::separations;
+use crate::parallel::Control;
+use crate::problem::Problem;
+use crate::rule::Rule;
+
+const MAX_STEPS: usize = 100;
+
+/// Whether single rows shape the optima, and the bins are few enough to be jolted all at once.
+pub fn pays(problem: &Problem) -> bool {
+    let (table, n_bins) = (&problem.table, problem.n_bins);
+    problem.criterion.is_plain() && table.len() <= 20_000 && n_bins * (table.rank() + 3) <= 500
+}
+
+/// Moves each mean by about half the distance to its nearest neighbour, and takes batch steps.
+pub fn shaken(
+    problem: &Problem,
+    outcome: &Outcome,
+    random: &mut impl Rng,
+    control: &Control,
+) -> Result<Partition> {
+    let (table, criterion) = (&problem.table, problem.criterion.with_ridge(RIDGE));
+    let Rule {
+        mut centres,
+        metric,
+        ..
+    } = outcome.rule(&criterion);
+    let size = random.random_range(0.25..0.75) * (3.0 / table.rank() as f64).sqrt();
+    let separations = separations(&centres);
+    for (mut centre, apart) in centres.column_iter_mut().zip(separations) {
+        centre.apply(|value| *value += size * apart * random.random_range(-1.0..1.0));
+    }
+    let mut partition = Partition::by_rule(table, &Rule::new(centres, metric));
+    let limits = Limits {
+        max_steps: MAX_STEPS,
+        min_gain: 0.05 * criterion.noise(outcome.value, problem.n_bins, table),
+    };
+    converge(table, &mut partition, &criterion, limits, control)?;
+    Ok(partition)
+}
