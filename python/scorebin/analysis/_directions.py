@@ -1,11 +1,10 @@
 """The few combinations of parameters that matter to the signal, among many nuisances.
 
-Each function takes the information of the data and that from elsewhere, and returns combinations
-as rows, of which the first holds the signal strength.
+They are returned as rows, of which the first holds the signal strength.
 """
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_triangular
 
 from scorebin._types import Floats
 
@@ -16,33 +15,36 @@ _FEW_PARAMETERS = 24
 
 def threatening_directions(information: Floats, prior: Floats) -> Floats:
     """The signal and the few mixtures of nuisances that threaten it most."""
-    mixtures, constrained = _mixtures(information, prior)
-    threats = (information[0, 1:] @ mixtures) ** 2 / (np.abs(constrained) + 1e-6)
-    leading = np.argsort(-threats)[:_MAX_THREATS]
-    return np.asarray(block_diag(np.ones((1, 1)), mixtures[:, leading].T))
-
-
-def measured_directions(information: Floats, prior: Floats, floor: float) -> Floats:
-    """Leave out the mixtures of which the data supply less than the share ``floor``.
-
-    They follow the signal as they do in the unbinned fit. The signal's information in any bins
-    can only rise by that, and by no more than about that share.
-    """
-    if len(prior) <= _FEW_PARAMETERS:
-        return np.eye(len(prior))
-    mixtures, constrained = _mixtures(information, prior)
-    is_measured = constrained < 1 - floor
-    directions = np.asarray(block_diag(np.ones((1, 1)), mixtures[:, is_measured].T))
-    others = mixtures[:, ~is_measured]
-    directions[0, 1:] = -others @ ((information + prior)[0, 1:] @ others)
-    return directions
-
-
-def _mixtures(information: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    """Independent mixtures of nuisances of unit information, and the prior's share of each."""
     total = (information + prior)[1:, 1:]
     scale = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(total / scale / scale[:, None])
     whitening = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]) / scale[:, None]
     constrained, rotation = np.linalg.eigh(whitening.T @ prior[1:, 1:] @ whitening)
-    return whitening @ rotation, constrained
+    mixtures = whitening @ rotation
+    threats = (information[0, 1:] @ mixtures) ** 2 / (np.abs(constrained) + 1e-6)
+    leading = np.argsort(-threats)[:_MAX_THREATS]
+    return np.asarray(block_diag(np.ones((1, 1)), mixtures[:, leading].T))
+
+
+def measured_directions(slopes: Floats, variances: Floats, prior: Floats, floor: float) -> Floats:
+    """Leave out the mixtures of whose information the cells supply less than the share ``floor``.
+
+    They follow the signal as they do in the fit of all cells. The signal's information in any
+    bins can only rise by that, and by no more than about that share.
+    """
+    if len(prior) <= _FEW_PARAMETERS:
+        return np.eye(len(prior))
+    # Signed weights can leave a cell with almost no variance, but no allowed bin.
+    sizes = np.abs(variances)
+    roots = slopes / np.sqrt(np.maximum(sizes, 1e-6 * sizes.max() or 1.0))[:, None]
+    total = roots.T @ roots + prior
+    diagonal = total.diagonal()[1:]
+    lower = np.linalg.cholesky(total[1:, 1:] + np.diag(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
+    whitened = solve_triangular(lower, np.column_stack([total[1:, 0], roots[:, 1:].T]), lower=True)
+    coupling, cells = whitened[:, 0], whitened[:, 1:]
+    # Only the span of the cells is measured at all, and it may be far smaller than the space.
+    span, within = np.linalg.qr(cells)
+    shares, vectors = np.linalg.eigh(within @ within.T)
+    chosen = np.column_stack([-coupling, span @ vectors[:, shares > floor]])
+    mixtures = solve_triangular(lower, chosen, lower=True, trans="T")
+    return np.column_stack([np.arange(chosen.shape[1]) == 0, mixtures.T])

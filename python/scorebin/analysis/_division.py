@@ -121,10 +121,7 @@ class Runs:
         return Division(_bins_between(boundaries), ceiling)
 
     def _condensed(self, floor: float) -> "Runs":
-        # Signed weights can leave a cell with almost no variance, but no allowed bin.
-        sizes = np.abs(self.variances)
-        information = self.slopes.T / np.maximum(sizes, 1e-6 * sizes.max() or 1.0) @ self.slopes
-        directions = measured_directions(information, self.elsewhere, floor)
+        directions = measured_directions(self.slopes, self.variances, self.elsewhere, floor)
         elsewhere = directions @ self.elsewhere @ directions.T
         return replace(self, slopes=self.slopes @ directions.T, elsewhere=elsewhere)
 
@@ -172,7 +169,7 @@ def too_many_bins(cells: Sums, budget: Budget, possible: int) -> LimitsError:
 
 def merge_greedily(cells: Sums, budget: Budget, elsewhere: Floats) -> Division:
     """Join cells that have no order, two at a time: first to keep the limits, then the budget."""
-    directions = measured_directions(cells.data_information(), elsewhere, 10 * _ROUGH)
+    directions = measured_directions(cells.slopes, cells.count_variances, elsewhere, 10 * _ROUGH)
     current = replace(cells, slopes=cells.slopes @ directions.T)
     bins, elsewhere = np.arange(cells.n_bins), directions @ elsewhere @ directions.T
     while True:

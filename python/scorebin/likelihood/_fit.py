@@ -32,7 +32,8 @@ def index_of(parameter: Parameter, names: tuple[str, ...] | None, size: int) -> 
         return as_integer(parameter, "a coefficient's index", 0, size - 1)
     if names is None:
         raise ContractError(f"{parameter!r} is a name, but the templates have none: pass names=")
-    return ScoreSchema(names).index(parameter)
+    # The schema words the refusal, but is too slow to make for each of a thousand constraints.
+    return names.index(parameter) if parameter in names else ScoreSchema(names).index(parameter)
 
 
 @dataclass(frozen=True, repr=False)
