@@ -8,8 +8,10 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
+use crate::parallel;
+
 /// Below this many bytes the allocator reuses memory that is already mapped.
-const LARGE: usize = 16 << 20;
+const LARGE: usize = 4 << 20;
 
 #[derive(Debug)]
 pub enum Buffer<T> {
@@ -17,11 +19,11 @@ pub enum Buffer<T> {
     Mapped(MmapMut),
 }
 
-impl<T: Pod> Buffer<T> {
+impl<T: Pod + Send> Buffer<T> {
     pub fn zeros(len: usize) -> Self {
         let bytes = len * size_of::<T>();
         if bytes < LARGE {
-            return Self::Heap(bytemuck::zeroed_vec(len));
+            return Self::Heap(parallel::filled(T::zeroed(), len));
         }
         let map = MmapMut::map_anon(bytes).expect("out of memory");
         // Only a hint: without huge pages the buffer works as well, more slowly.
@@ -53,7 +55,7 @@ impl<T: Pod> DerefMut for Buffer<T> {
     }
 }
 
-impl<T: Pod> Clone for Buffer<T> {
+impl<T: Pod + Send> Clone for Buffer<T> {
     fn clone(&self) -> Self {
         let mut copy = Self::zeros(self.len());
         copy.copy_from_slice(self);

@@ -4,6 +4,8 @@
 //! each diagonal entry is at most the best that bins can keep of one tilted score.
 
 use crate::Result;
+use std::sync::Arc;
+
 use crate::criterion::Criterion;
 use crate::linalg::Vector;
 use crate::parallel::Control;
@@ -21,9 +23,9 @@ pub struct Ceiling {
     /// No partition's criterion, relative to the unbinned one, is above this.
     pub value: f64,
     /// For each coordinate of interest, the intervals at the tilt of its least bound.
-    pub tightest: Vec<Intervals>,
+    pub tightest: Vec<Arc<Intervals>>,
     /// Of all the intervals met, those that the criterion rates highest.
-    pub best: Intervals,
+    pub best: Arc<Intervals>,
 }
 
 impl Ceiling {
@@ -52,7 +54,7 @@ impl Ceiling {
             None
         };
         let n_nuisance = criterion.n_nuisance;
-        let mut best: Option<(f64, Intervals)> = None;
+        let mut best: Option<(f64, Arc<Intervals>)> = None;
         let (mut value, mut tightest) = (0.0, Vec::new());
         for axis in n_nuisance..criterion.rank() {
             let start = match &coarse {
@@ -61,19 +63,19 @@ impl Ceiling {
                     .rows(0, n_nuisance),
                 None => Vector::zeros(n_nuisance),
             };
-            let mut least: Option<(f64, Intervals)> = None;
+            let mut least: Option<(f64, Arc<Intervals>)> = None;
             let (_, bound) = search.minimise(start, |tilt| {
                 let mut direction = Vector::zeros(criterion.rank());
                 direction.rows_mut(0, n_nuisance).copy_from(&-tilt);
                 direction[axis] = 1.0;
-                let intervals = Intervals::new(table, direction, n_bins, control)?;
+                let intervals = Arc::new(Intervals::new(table, direction, n_bins, control)?);
                 let slope = criterion.information(&intervals.partition.sums) * &intervals.direction;
                 let (bound, rating) = (
                     slope.dot(&intervals.direction),
                     criterion.value(&intervals.partition.sums),
                 );
                 if best.as_ref().is_none_or(|(highest, _)| rating > *highest) {
-                    best = Some((rating, intervals.clone()));
+                    best = Some((rating, Arc::clone(&intervals)));
                 }
                 if least.as_ref().is_none_or(|(lowest, _)| bound < *lowest) {
                     least = Some((bound, intervals));

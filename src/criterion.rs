@@ -2,6 +2,7 @@
 
 use crate::frame::Frame;
 use crate::linalg::{Cholesky, Matrix, outer_square};
+use crate::rule::Rule;
 use crate::sums::Sums;
 use crate::table::Table;
 
@@ -128,6 +129,11 @@ pub trait Objective: Sync {
 
     /// How far `value` lies below that of the unbinned rows.
     fn loss(&self, value: f64) -> f64;
+
+    /// The nearest-mean rule of some bins, in their metric.
+    fn rule(&self, sums: &Sums) -> Rule {
+        Rule::new(sums.means(), self.value_and_metric(sums).1)
+    }
 
     /// About what fitting the bins to the noise of a table's rows gains.
     fn noise(&self, value: f64, n_bins: usize, table: &Table) -> f64 {

@@ -48,8 +48,7 @@ impl Control {
     }
 }
 
-/// Whether other threads are there to share work.
-pub fn has_helpers() -> bool {
+fn has_helpers() -> bool {
     rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1
 }
 
@@ -84,6 +83,15 @@ pub fn try_map<T: Send, R: Send>(
     outcomes.into_iter().collect()
 }
 
+/// `vec![value; len]`, written on all threads if it is long.
+pub fn filled<T: Clone + Send>(value: T, len: usize) -> Vec<T> {
+    if len * size_of::<T>() >= 1 << 19 && has_helpers() {
+        rayon::iter::repeat_n(value, len).collect()
+    } else {
+        vec![value; len]
+    }
+}
+
 /// Runs two jobs, side by side where there are threads.
 pub fn join<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,
@@ -103,11 +111,11 @@ pub fn sort_by_key<T: Copy + Send, K: Ord + Sync>(items: &mut [T], key: impl Fn(
         key: &(impl Fn(&T) -> K + Sync),
         depth: u32,
     ) {
-        if depth == 0 || items.len() < 1 << 14 {
+        if depth == 0 || items.len() < 1 << 12 {
             return items.sort_unstable_by_key(key);
         }
-        let mut probes: Vec<K> = items.iter().step_by(items.len() / 1024).map(key).collect();
-        let pivot = &*probes.select_nth_unstable(512).1;
+        let mut probes: Vec<K> = items.iter().step_by(items.len() / 128).map(key).collect();
+        let pivot = &*probes.select_nth_unstable(64).1;
         // Each half is split on its own; the two middle pieces then trade places.
         let (left, right) = items.split_at_mut(items.len() / 2);
         let is_low = |item: &T| key(item) < *pivot;

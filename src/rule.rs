@@ -124,7 +124,7 @@ impl Rule {
 
     /// Labels a table. Rows within rounding of a boundary may fall on either side.
     pub fn assign(&self, table: &Table) -> Vec<Label> {
-        let mut labels = vec![0; table.len()];
+        let mut labels = parallel::filled(0, table.len());
         let chunks = table
             .chunks(self.work())
             .zip(labels.chunks_mut(table.chunk_rows(self.work())));

@@ -113,6 +113,16 @@ impl Sums {
         Matrix::from_vec(self.rank(), self.n_bins(), values)
     }
 
+    /// The sums a `share` of the way to `other`. They keep these counts.
+    pub fn mixed(&self, other: &Self, share: f64) -> Self {
+        Self {
+            counts: self.counts.clone(),
+            moments: self
+                .moments
+                .zip_map(&other.moments, |own, other| own + share * (other - own)),
+        }
+    }
+
     /// The sums with bin `order[k]` as bin `k`.
     pub fn reordered(&self, order: &[usize]) -> Self {
         Self {

@@ -114,12 +114,13 @@ def blocks_of(array: NDArray[Any]) -> list[NDArray[Any]]:
 def joined(blocks: Sequence[NDArray[Any]]) -> Floats:
     """Return blocks as one C-contiguous, aligned, native float64 table."""
     is_ready = len(blocks) == 1 and blocks[0].dtype == np.float64
-    return blocks[0] if is_ready else _core.pack(blocks)
+    return blocks[0] if is_ready else _core.pack(blocks, None)
 
 
-def side_by_side(vectors: Sequence[NDArray[Any]]) -> Floats:
+def side_by_side(vectors: Sequence[NDArray[Any]], n_threads: int | None = None) -> Floats:
     """Return a new packed table with vectors of one length as its columns."""
-    return _core.pack([block for vector in vectors for block in blocks_of(vector[:, None])])
+    blocks = [block for vector in vectors for block in blocks_of(vector[:, None])]
+    return _core.pack(blocks, n_threads)
 
 
 def packed(array: NDArray[Any]) -> Floats:
@@ -144,11 +145,12 @@ def was_float32(table: Floats) -> bool:
     )
 
 
-def snapshot(array: Floats) -> Floats:
+def snapshot(array: Floats, n_threads: int | None = None) -> Floats:
     """Return a read-only copy, which later edits to the caller's array cannot reach."""
-    is_large = array.size > 1 << 20 and array.dtype == np.float64
-    # The core copies on all threads.
-    copy = side_by_side([array.reshape(-1)]).reshape(array.shape) if is_large else array.copy()
+    if array.size > 1 << 18 and array.dtype == np.float64:
+        copy = side_by_side([array.reshape(-1)], n_threads).reshape(array.shape)
+    else:
+        copy = array.copy()
     copy.flags.writeable = False
     return copy
 

@@ -165,8 +165,8 @@ def _among_rules(
 def _with_own_rows(task: Task) -> Task:
     """Copy borrowed rows, which the caller may change before a report is read."""
     sample, rows = task.sample, task.rows
-    weights = None if rows.weights is None else snapshot(rows.weights)
-    rows = rows._replace(scores=snapshot(rows.scores), weights=weights)
+    weights = None if rows.weights is None else snapshot(rows.weights, rows.n_threads)
+    rows = rows._replace(scores=snapshot(rows.scores, rows.n_threads), weights=weights)
     table = Table(rows.scores, None, sample.epsilon)
     own = borrow_sample(table, weights, sample.schema, sample.provenance)
     return task._replace(sample=own, rows=rows)

@@ -1,5 +1,6 @@
 //! Fitting rules that can label new rows.
 
+mod balance;
 pub mod kmeans;
 pub mod path;
 pub mod soft;

@@ -4,6 +4,7 @@
 //! sampling noise. Blending in some plain D keeps the nuisances measured. How much is needed shows
 //! only on new rows, so this module offers the whole path and the caller chooses.
 
+use super::balance::balanced_rule;
 use crate::Result;
 use crate::ceiling::Ceiling;
 use crate::criterion::{Criterion, RIDGE};
@@ -96,7 +97,7 @@ pub fn candidates(problem: &Problem, seed: u64, control: &Control) -> Result<Vec
             control.advance();
             candidates.push(Candidate {
                 blend,
-                rule: ordered(problem, best.rule(&criterion)),
+                rule: rule_for(problem, &criterion, &best.partition.sums, control)?,
             });
             previous = Some(best.partition);
         }
@@ -137,16 +138,24 @@ pub fn refit(
     let fresh = (also_afresh && coarse.is_none())
         .then(|| fresh_start(problem, candidate.blend, 0, control));
     let starts = [warm].into_iter().chain(fresh.transpose()?);
-    let best = improve(problem, &criterion, starts, FINAL_SCANS, control)?;
-    Ok(ordered(problem, best.rule(&criterion)))
+    let max_scans = if coarse.is_some() {
+        CANDIDATE_SCANS
+    } else {
+        FINAL_SCANS
+    };
+    let best = improve(problem, &criterion, starts, max_scans, control)?;
+    rule_for(problem, &criterion, &best.partition.sums, control)
 }
 
-fn ordered(problem: &Problem, rule: Rule) -> Rule {
-    Rule::new(
-        rule.centres
-            .select_columns(&problem.bin_order(&rule.centres)),
-        rule.metric,
-    )
+/// The rule for an exchange's bins, which it numbers in the problem's order.
+fn rule_for(
+    problem: &Problem,
+    criterion: &Criterion,
+    sums: &Sums,
+    control: &Control,
+) -> Result<Rule> {
+    let ordered = sums.reordered(&problem.bin_order(&sums.means()));
+    balanced_rule(problem, criterion, ordered, control)
 }
 
 fn threshold_rule(problem: &Problem, control: &Control) -> Result<Rule> {

@@ -66,12 +66,16 @@ pub fn to_blocks<'a>(blocks: &'a [PyBlock<'_>]) -> PyResult<Blocks<'a>> {
 }
 
 #[pyfunction]
-fn pack<'py>(py: Python<'py>, blocks: Vec<PyBlock<'py>>) -> PyResult<Array2<'py>> {
+fn pack<'py>(
+    py: Python<'py>,
+    blocks: Vec<PyBlock<'py>>,
+    n_threads: Option<usize>,
+) -> PyResult<Array2<'py>> {
     let blocks = to_blocks(&blocks)?;
     let table = PyArray2::zeros(py, [blocks.n_rows(), blocks.n_columns()], false);
     let mut writer = table.readwrite();
     let output = writer.as_slice_mut()?;
-    run(py, None, output.len(), |_| {
+    run(py, n_threads, output.len(), |_| {
         blocks.pack(output);
         Ok(())
     })?;

@@ -68,7 +68,7 @@ fn points(score: &Projection) -> Buffer<Weighted> {
 }
 
 fn labels(score: &Projection, edges: &[f64]) -> Vec<Label> {
-    let mut labels = vec![0; score.table.len()];
+    let mut labels = parallel::filled(0, score.table.len());
     parallel::map(
         labels.chunks_mut(RUN * TILE).enumerate(),
         |(run, labels)| {

@@ -5,10 +5,11 @@ use rand::{Rng, RngExt};
 use super::exchange::Outcome;
 use super::lloyd::{Limits, converge};
 use super::partition::Partition;
+use super::search::{Search, stream};
 use crate::Result;
 use crate::criterion::{Objective, RIDGE};
 use crate::linalg::separations;
-use crate::parallel::Control;
+use crate::parallel::{self, Control};
 use crate::problem::Problem;
 use crate::rule::Rule;
 
@@ -20,8 +21,26 @@ pub fn pays(problem: &Problem) -> bool {
     problem.criterion.is_plain() && table.len() <= 20_000 && n_bins * (table.rank() + 3) <= 500
 }
 
+/// The two most promising of a batch of jolted copies.
+pub fn best_jolts(
+    problem: &Problem,
+    outcome: &Outcome,
+    search: Search,
+    batch: usize,
+    control: &Control,
+) -> Result<Vec<Partition>> {
+    let mut field = parallel::try_map(0..search.n_starts, |start| {
+        // The search counts its streams from the other end.
+        let mut random = stream(search.seed, !(batch * search.n_starts + start));
+        let partition = jolted(problem, outcome, &mut random, control)?;
+        Ok((problem.criterion.value(&partition.sums), partition))
+    })?;
+    field.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(field.into_iter().take(2).map(|(_, start)| start).collect())
+}
+
 /// Moves each mean by about half the distance to its nearest neighbour, and takes batch steps.
-pub fn shaken(
+fn jolted(
     problem: &Problem,
     outcome: &Outcome,
     random: &mut impl Rng,

@@ -3,7 +3,7 @@
 use super::exchange::{Exchange, Outcome};
 use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
-use super::search::{Search, stream};
+use super::search::Search;
 use super::{shake, starts};
 use crate::ceiling::Ceiling;
 use crate::criterion::Objective;
@@ -148,7 +148,7 @@ impl Strategy {
         self.lloyd_steps > 0 || self.exchange.max_scans < usize::MAX
     }
 
-    /// Finishes batches of jolted copies of the best solution, for as long as one beats it.
+    /// Jolts the best solution, batch after batch, for as long as that clearly gains.
     fn shake(
         &self,
         problem: &Problem,
@@ -158,10 +158,8 @@ impl Strategy {
     ) -> Result<Solution> {
         for batch in 0..SHAKEN_BATCHES {
             let known = best.outcome.value;
-            let rivals = parallel::try_map(0..search.n_starts, |start| {
-                // The search counts its streams from the other end.
-                let mut random = stream(search.seed, !(batch * search.n_starts + start));
-                let start = shake::shaken(problem, &best.outcome, &mut random, control)?;
+            let field = shake::best_jolts(problem, &best.outcome, search, batch, control)?;
+            let rivals = parallel::try_map(field, |start| {
                 self.finish(problem, self.exchange, start, control)
             })?;
             best = Outcome::best_of([best].into_iter().chain(rivals).collect());

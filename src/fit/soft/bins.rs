@@ -50,9 +50,8 @@ impl SoftBins<'_> {
             counts: vec![0; n_bins],
             moments: pass(None)?,
         };
-        let (_, metric) = self.criterion.value_and_metric(&sums);
         // A row's share in a bin is worth minus its distance from the bin's mean, in the metric.
-        let pulls = pass(Some(&Rule::new(sums.means(), metric)))?;
+        let pulls = pass(Some(&self.criterion.rule(&sums)))?;
         let gradient = centres.map_with_location(|axis, bin, centre| {
             pulls[(axis, bin)] - pulls[(rank, bin)] * centre
         });

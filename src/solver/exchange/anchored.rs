@@ -7,7 +7,7 @@
 use rand::RngExt;
 
 use super::engine::{Engine, Wanted};
-use super::sweep_until_settled;
+use super::sweeps::sweep_until_settled;
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::criterion::Criterion;

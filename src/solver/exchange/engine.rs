@@ -104,39 +104,41 @@ impl Engine {
         }))
     }
 
-    /// Passes once over the table, making each row's best move if it gains. Returns how many moved.
+    /// The tiles that hold a row which may gain, found on all threads.
+    pub fn doubtful_tiles(
+        &self,
+        table: &Table,
+        labels: &[Label],
+        control: &Control,
+    ) -> Result<Vec<usize>> {
+        let parts = parallel::try_map(table.chunks(self.screen.work()), |tiles| {
+            control.check()?;
+            Ok(doubtful_tiles(&self.screen, table, labels, tiles))
+        })?;
+        Ok(parts.concat())
+    }
+
+    /// Makes each row's best move if it gains, tile after tile, and returns the tiles not reached.
     ///
-    /// The bounds are those of the labelling at the start, so some gains may be missed. Whether
-    /// few moves are expected, `is_sparse`, changes only the speed.
-    pub fn sweep(
+    /// The bounds are those of the labelling at the start, so some gains are missed and some rows
+    /// examined in vain. It stops after `patience` of those.
+    pub fn sweep<'t>(
         mut self,
         table: &Table,
         partition: &mut Partition,
-        is_sparse: bool,
+        mut tiles: &'t [usize],
+        patience: usize,
         control: &Control,
-    ) -> Result<usize> {
-        let before = partition.moves;
-        let mut scratch = self.scratch();
-        let work = self.screen.work();
-        let mut tiles: Vec<usize> = (0..table.n_tiles()).collect();
-        if is_sparse && parallel::has_helpers() && table.len() > table.chunk_rows(work) {
-            // The bounds do not follow the moves, so all threads can rule out tiles beforehand.
-            let parts = parallel::try_map(table.chunks(work), |tiles| {
-                control.check()?;
-                Ok(doubtful_tiles(
-                    &self.screen,
-                    table,
-                    &partition.labels,
-                    tiles,
-                ))
-            })?;
-            tiles = parts.concat();
-        }
-        for tiles in tiles.chunks(table.chunk_rows(work) / TILE) {
+    ) -> Result<&'t [usize]> {
+        let (mut scratch, mut in_vain) = (self.scratch(), 0);
+        while in_vain < patience
+            && let Some((&tile, rest)) = tiles.split_first()
+        {
             control.check()?;
-            sweep_tiles(&mut self, table, partition, tiles, &mut scratch);
+            in_vain += sweep_tile(&mut self, table, partition, tile, &mut scratch);
+            tiles = rest;
         }
-        Ok(partition.moves - before)
+        Ok(tiles)
     }
 
     /// The row's move of greatest excess, if that is above `floor`.
@@ -308,40 +310,31 @@ fn doubtful_tiles_with<S: Simd>(
     found
 }
 
-#[pulp::with_simd(sweep_tiles = pulp::Arch::new())]
+/// Returns how many doubtful rows stayed.
+#[pulp::with_simd(sweep_tile = pulp::Arch::new())]
 #[inline(always)]
-fn sweep_tiles_with<S: Simd>(
+fn sweep_tile_with<S: Simd>(
     simd: S,
     engine: &mut Engine,
     table: &Table,
     partition: &mut Partition,
-    tiles: &[usize],
+    tile: usize,
     scratch: &mut Scratch,
-) {
-    for &tile in tiles {
-        engine
-            .screen
-            .apply(simd, table, &partition.labels, tile, &mut scratch.bounds);
-        for row in doubtful(table, tile, &scratch.bounds, 0.0) {
-            let weight = table.weight(row);
-            if partition
-                .sums
-                .can_release(partition.labels[row].into(), weight)
-                && let Some(best) = engine.best_move(table, partition, row, 0.0, scratch)
-            {
-                engine.set_term(
-                    &mut scratch.joining,
-                    table,
-                    row,
-                    &partition.sums,
-                    best.to.into(),
-                    weight,
-                );
-                engine
-                    .inverses
-                    .apply(&scratch.leaving, &mut scratch.joining);
-                partition.try_move(table, row, best.to);
-            }
+) -> usize {
+    let (screen, mut stayed) = (&engine.screen, 0);
+    screen.apply(simd, table, &partition.labels, tile, &mut scratch.bounds);
+    for row in doubtful(table, tile, &scratch.bounds, 0.0) {
+        let (from, weight) = (partition.labels[row].into(), table.weight(row));
+        if partition.sums.can_release(from, weight)
+            && let Some(best) = engine.best_move(table, partition, row, 0.0, scratch)
+        {
+            let (joining, sums) = (&mut scratch.joining, &partition.sums);
+            engine.set_term(joining, table, row, sums, best.to.into(), weight);
+            engine.inverses.apply(&scratch.leaving, joining);
+            partition.try_move(table, row, best.to);
+        } else {
+            stayed += 1;
         }
     }
+    stayed
 }

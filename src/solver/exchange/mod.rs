@@ -6,10 +6,12 @@ mod anchored;
 mod engine;
 mod gain;
 mod screen;
+mod sweeps;
 
 pub use self::anchored::Anchored;
 use self::engine::Engine;
 pub use self::engine::{Move, Wanted};
+use self::sweeps::sweep_until_settled;
 use super::band::Band;
 use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
@@ -96,10 +98,7 @@ impl Outcome {
 
     /// The nearest-mean rule in the criterion's metric.
     pub fn rule(&self, criterion: &Criterion) -> Rule {
-        Rule::new(
-            self.partition.sums.means(),
-            criterion.value_and_metric(&self.partition.sums).1,
-        )
+        criterion.rule(&self.partition.sums)
     }
 }
 
@@ -178,7 +177,10 @@ impl Exchange {
                 band.partition = stepped;
             }
         }
-        let max_sweeps = if criterion.is_plain() {
+        // A start that is far off puts much of the table in the set; the next scan will narrow it.
+        let max_sweeps = if band.table.len() > (table.len() / 3).max(10_000) {
+            2
+        } else if criterion.is_plain() {
             MAX_SWEEPS
         } else {
             MAX_PROFILED_SWEEPS
@@ -196,25 +198,4 @@ impl Exchange {
         }
         Ok(())
     }
-}
-
-fn sweep_until_settled(
-    table: &Table,
-    criterion: &Criterion,
-    partition: &mut Partition,
-    tolerance: f64,
-    max_sweeps: usize,
-    control: &Control,
-) -> Result<()> {
-    let mut moved = 0;
-    for _ in 0..max_sweeps {
-        let Some(engine) = Engine::new(criterion, &partition.sums, tolerance) else {
-            break;
-        };
-        moved = engine.sweep(table, partition, 4 * moved < table.n_tiles(), control)?;
-        if moved == 0 {
-            break;
-        }
-    }
-    Ok(())
 }
