@@ -22,7 +22,7 @@ from scorebin.dask import LazySample
 
 ROWS_PER_FILE = 1_000_000
 NAMES = ["mu", "a", "b"]
-CRITERIA = {"D": sq.DOptimality(), "profiled": sq.ProfiledDOptimality("mu")}
+CRITERIA = {"plain D": sq.DOptimality(), "profiled": sq.ProfiledDOptimality("mu")}
 TABLES = {
     "peak": datasets.peak,
     "templates": partial(datasets.templates, n_columns=3),
