@@ -4,7 +4,12 @@ use criterion::{Criterion, criterion_group};
 use scorebin::frame::{Frame, FrameOptions};
 use scorebin::linalg::Matrix;
 use scorebin::parallel::Control;
+use scorebin::problem::duplicates::number_distinct;
+use scorebin::rows::Rows;
 use scorebin::rule::Rule;
+use scorebin::solver::sample::Sampler;
+use scorebin::solver::search::stream;
+use scorebin::sums::Sums;
 
 use crate::sample::{N_ROWS, Sample, group};
 
@@ -30,6 +35,13 @@ fn passes(criterion: &mut Criterion) {
                 rule.predict(&(&rows).into(), &sample.frame.matrix, &mut labels, &control)
             });
         });
+        group.bench_function(name("sums"), |bencher| {
+            let labels = rule.assign(&table);
+            bencher.iter(|| Sums::of(&table, &labels, n_bins));
+        });
+        group.bench_function(name("sample"), |bencher| {
+            bencher.iter(|| Sampler::new(&table, N_ROWS / 6).draw(&mut stream(0, 0)));
+        });
         group.bench_function(name("bin_totals"), |bencher| {
             bencher.iter(|| rows.totals(&labels, n_bins, 1.0));
         });
@@ -40,6 +52,16 @@ fn passes(criterion: &mut Criterion) {
     let signed = Sample::new(4, &[], 0.1);
     group.bench_function("merge_signed/4", |bencher| {
         bencher.iter(|| signed.problem(16));
+    });
+    let digits: Vec<f64> = signed
+        .rows()
+        .scores()
+        .iter()
+        .map(|score| (3.0 * score).round())
+        .collect();
+    let repeated = Rows::new(&digits, 4, None).unwrap();
+    group.bench_function("merge_duplicates/4", |bencher| {
+        bencher.iter(|| number_distinct(&repeated, |_| true, None));
     });
     group.finish();
 }

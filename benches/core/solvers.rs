@@ -5,6 +5,7 @@ use scorebin::ceiling::Ceiling;
 use scorebin::fit::kmeans::KMeans;
 use scorebin::fit::path;
 use scorebin::fit::soft::SoftBins;
+use scorebin::geometry::Geometry;
 use scorebin::linalg::Vector;
 use scorebin::parallel::Control;
 use scorebin::scalar::Intervals;
@@ -24,6 +25,10 @@ fn exchange(criterion: &mut Criterion) {
         let solve = || Strategy::default().solve(&problem, &control).unwrap();
         group.bench_function(format!("solve/{name}"), |bencher| bencher.iter(solve));
         let stable = solve().outcome.partition;
+        group.bench_function(format!("geometry/{name}"), |bencher| {
+            bencher
+                .iter(|| Geometry::measure(&problem.table, &problem.criterion, &stable, &control));
+        });
         group.bench_function(format!("scan/{name}"), |bencher| {
             bencher.iter(|| {
                 Exchange::default().run(
@@ -87,6 +92,12 @@ fn rules(criterion: &mut Criterion) {
     });
     group.bench_function("candidates", |bencher| {
         bencher.iter(|| path::candidates(&problem, 0, &control));
+    });
+    let bold = path::candidates(&problem, 0, &control)
+        .unwrap()
+        .swap_remove(6);
+    group.bench_function("refit", |bencher| {
+        bencher.iter(|| path::refit(&problem, &bold, true, &control));
     });
     group.finish();
 }

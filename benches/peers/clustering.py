@@ -10,12 +10,12 @@ import pandas as pd
 from sklearn.cluster import KMeans
 
 import scorebin
-from benches.peers.tables import LARGE, STATED, UNSEEN, WIDE
+from benches.peers.tables import LARGE, OTHERS, STATED, WIDE
 from benches.peers.timing import Row, timed
 
 
 def k_means_rows() -> Iterator[Row]:
-    for case in STATED + UNSEEN + LARGE + WIDE:
+    for case in STATED + OTHERS + LARGE + WIDE:
         scores, weights = case.make()
         seconds, ours = timed(
             partial(scorebin.optimize_partition, scores, weights=weights, n_bins=case.n_bins)

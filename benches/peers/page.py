@@ -95,9 +95,12 @@ def draw(rows: list[Row], path: Path) -> None:
 
 def write_page(runs: list[Run], docs: Path) -> None:
     rows = [row for run in runs for row in run.rows]
-    versions = {f"{name} {number}" for run in runs for name, number in run.versions.items()}
+    versions: dict[str, set[str]] = {}
+    for name, number in (pair for run in runs for pair in run.versions.items()):
+        versions.setdefault(name, set()).add(number)
+    used = ", ".join(f"{name} {' or '.join(sorted(versions[name]))}" for name in sorted(versions))
     hardware = "; ".join(dict.fromkeys(run.hardware for run in runs))
-    measured = [f"Measured on {hardware}, with {', '.join(sorted(versions))}.", "", HEADING]
+    measured = [f"Measured on {hardware}, with {used}.", "", HEADING]
     start, end = "<!-- measured -->", "<!-- /measured -->"
     page = docs / "performance.md"
     before, rest = page.read_text("utf-8").split(start)

@@ -8,7 +8,7 @@ import numpy as np
 import scorequant
 
 import scorebin
-from benches.peers.tables import LARGE, SMALL, STATED, UNSEEN, Case
+from benches.peers.tables import LARGE, OTHERS, SMALL, STATED, Case
 from benches.peers.timing import Row, timed
 
 
@@ -53,11 +53,11 @@ def compare(name: str, call: Any, case: Case, is_profiled: bool = False) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    for case in SMALL + STATED + UNSEEN + LARGE:
+    for case in SMALL + STATED + OTHERS + LARGE:
         yield compare("optimize_partition", partition, case)
     for case in [SMALL[0], STATED[0]]:
         yield compare("optimize_partition", partition, case, is_profiled=True)
-    for case in [SMALL[0], STATED[0], STATED[3], UNSEEN[0]]:
+    for case in [SMALL[0], STATED[0], STATED[3], OTHERS[0]]:
         yield compare("fit_quantizer", fit, case)
     for case in [SMALL[0], STATED[0]]:
         yield compare("fit_quantizer", fit, case, is_profiled=True)

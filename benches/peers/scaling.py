@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import scorebin
-from benches.peers.tables import LARGE, ring, workload
+from benches.peers.tables import LARGE, ring, spiral, workload
 from benches.peers.timing import Row, timed
 from scorebin import datasets
 
@@ -34,6 +36,12 @@ def extra_memory(call: Callable[[], object]) -> int:
     return 1024 * (kibibytes("VmHWM") - before)
 
 
+def memory_row(name: str, case: str, call: Callable[[], object], *given: Any) -> Iterator[Row]:
+    if sys.platform == "linux":
+        size = sum(array.nbytes for array in given)
+        yield Row(name, case, extra_memory(call), "its input", size, 0.5, unit="B")
+
+
 def name_of(criterion: Any) -> str:
     return "optimize_partition" + (", profiled" if criterion else "")
 
@@ -55,12 +63,18 @@ def rows() -> Iterator[Row]:
         )
         table = case.make()
         call = partial(partition, table, n_bins, criterion)
-        if sys.platform == "linux":
-            size = table[0].nbytes + table[1].nbytes
-            yield Row(
-                name_of(criterion), str(case), extra_memory(call), "its input", size, 0.5, unit="B"
-            )
+        yield from memory_row(name_of(criterion), str(case), call, *table)
         small, _ = timed(partial(partition, tenth.make(), n_bins, criterion))
         yield Row(
             name_of(criterion), str(case), timed(call)[0], "a tenth of the rows", small, 1 / 12
         )
+
+    case = workload(spiral, 10**7, 3, n_bins=8, seed=32)
+    scores, _ = case.make()
+    for form, table in [
+        ("no weights", scores),
+        ("by columns", np.asfortranarray(scores)),
+        ("float32", scores.astype(np.float32)),
+    ]:
+        call = partial(partition, (table, None), case.n_bins)
+        yield from memory_row(name_of(None), f"{case}, {form}", call, table)

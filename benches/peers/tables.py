@@ -46,6 +46,21 @@ def sorted_float32(n_rows: int, n_columns: int, seed: int) -> Table:
     return scores[order].astype(np.float32), weights[order]
 
 
+def rounded(n_rows: int, n_columns: int, seed: int) -> Table:
+    """Correlated, bounded scores saved with two decimals, and weights over three decades."""
+    rng = np.random.default_rng(seed)
+    scores = rng.dirichlet(np.linspace(0.7, 3, n_columns + 1), n_rows)[:, :-1] - 0.15
+    return scores.round(2), 10 ** rng.uniform(-3, 0, n_rows)
+
+
+def spiral(n_rows: int, n_columns: int, seed: int) -> Table:
+    """A widening helix in Laplace noise."""
+    rng = np.random.default_rng(seed)
+    turn = rng.beta(2, 3, (n_rows, 1))
+    scores = turn * np.cos(9 * turn + np.arange(n_columns))
+    return scores + rng.laplace(0, 0.05, scores.shape), np.ones(n_rows)
+
+
 SMALL = [workload(datasets.peak, 4_000, n_bins=4), workload(ring, 4_000, 3, n_bins=8, seed=21)]
 STATED = [
     workload(datasets.peak, 100_000, n_bins=8),
@@ -53,11 +68,13 @@ STATED = [
     workload(datasets.templates, 100_000, 6, n_bins=16),
     workload(datasets.heavy_tails, 100_000, 4, n_bins=12),
 ]
-# The plain-D search was tuned without these.
-UNSEEN = [
+# The search was tuned without the last three.
+OTHERS = [
     workload(ring, 100_000, 3, n_bins=10, seed=21),
     workload(counts, 100_000, 4, n_bins=12, seed=22),
     workload(sorted_float32, 100_000, 5, n_bins=24, seed=23),
+    workload(rounded, 100_000, 4, n_bins=9, seed=28),
+    workload(spiral, 200_000, 5, n_bins=14, seed=29),
 ]
 LARGE = [
     workload(datasets.templates, 1_000_000, 4, n_bins=16),

@@ -81,11 +81,15 @@ def fractional_fisher_information(
         raise ContractError(
             f"responsibilities has {len(shares):,} rows, but scores has {len(task.rows.scores):,}"
         )
-    require(shares >= 0, "responsibilities must not be negative")
-    require(np.abs(shares.sum(axis=1) - 1) < 1e-5, "each row of responsibilities must sum to one")
-    weighted = shares.T * (task.sample.weights / task.frame.total_weight)
-    moments = [weighted @ task.rows.scores, weighted.sum(axis=1), (weighted**2).sum(axis=1)]
-    binned = Binned(task.frame, np.count_nonzero(weighted, axis=1), np.column_stack(moments))
+    if shares.min() < 0:
+        require(shares >= 0, "responsibilities must not be negative")
+    totals = shares @ np.ones(shares.shape[1])
+    require(np.abs(totals - 1) < 1e-5, "each row of responsibilities must sum to one")
+    weights = task.sample.weights / task.frame.total_weight
+    squares = np.einsum("nk,nk,n->k", shares, shares, weights**2)
+    moments = [shares.T @ (task.rows.scores * weights[:, None]), weights @ shares, squares]
+    # Only whether a bin has rows matters here, not how many.
+    binned = Binned(task.frame, (squares > 0).astype(np.int64), np.column_stack(moments))
     return task.frame.information(binned.checked().means * np.sqrt(binned.shares)[:, None])
 
 
