@@ -189,3 +189,13 @@ def test_the_scalar_programme_counts_distinct_rows_against_its_cap():
     assert sb.fit_quantizer(values, n_bins=3, config=sb.ScalarDPConfig(max_rows=10)).n_bins == 3
     with pytest.raises(sb.ContractError, match="max_rows=9"):
         sb.fit_quantizer(values, n_bins=3, config=sb.ScalarDPConfig(max_rows=9))
+
+
+def test_an_outlier_in_a_nuisance_gets_no_bin_of_its_own():
+    scores, weights = datasets.gaussian(110_000, 3)
+    scores[0] = [1, 0, 100]
+    train, new = sb.ScoreSample(scores[:10_000]), (scores[10_000:], weights[10_000:])
+    fit = sb.fit_quantizer(train, n_bins=8, criterion=PROFILED)
+    clean = sb.fit_quantizer(scores[1:10_000], n_bins=8, criterion=PROFILED)
+    assert np.bincount(fit.labels).min() > 10
+    assert on_new_rows(fit, *new) > on_new_rows(clean, *new) - 0.02

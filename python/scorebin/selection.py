@@ -12,7 +12,7 @@ from scorebin._frame import Frame
 from scorebin._input import Table
 from scorebin._progress import counted
 from scorebin._solvers import Fit, trace_of
-from scorebin._survival import expected_retention
+from scorebin._survival import expected_retention, outlier_bins
 from scorebin._task import Task
 from scorebin._types import Floats, Labels
 from scorebin.config import ExecutionConfig
@@ -28,6 +28,7 @@ _SEED = 0
 _REFUTING_ERRORS = 4
 # Retentions that agree to this many digits are a tie, which the more cautious rule wins.
 _TIE_DIGITS = 5
+_MOST_CLEARINGS = 3
 _LARGEST_HALF = 50_000
 # Small tables are halved up to this many times, until so many rows have been held out.
 _MOST_SPLITS = 4
@@ -52,8 +53,12 @@ class _Candidate(NamedTuple):
             task.frame.loadings @ self.frame.matrix,
         )
         centres, metric = self.centres @ there, back @ self.metric @ back.T
-        rule = _core.refit_rule(task, self.blend, centres, metric, also_afresh=True)
-        return _Candidate(task.frame, self.blend, *rule)
+
+        def fit(rows: Task) -> list[_Candidate]:
+            rule = _core.refit_rule(rows, self.blend, centres, metric, also_afresh=True)
+            return [_Candidate(task.frame, self.blend, *rule)]
+
+        return _clear_of_outliers(task, fit)[0]
 
 
 class _Trial:
@@ -153,8 +158,32 @@ def cross_validate_plain(task: Task) -> HeldOutRetention | None:
 
 
 def _candidates(task: Task) -> list[_Candidate]:
-    rules = _core.candidate_rules(task, _SEED)
-    return [_Candidate(task.frame, blend, *rule) for blend, rule in rules]
+    def fit(rows: Task) -> list[_Candidate]:
+        rules = _core.candidate_rules(rows, _SEED)
+        return [_Candidate(task.frame, blend, *rule) for blend, rule in rules]
+
+    return _clear_of_outliers(task, fit)
+
+
+def _clear_of_outliers(task: Task, fit: Callable[[Task], list[_Candidate]]) -> list[_Candidate]:
+    """Fit again, without the outliers that got bins of their own, until none does.
+
+    Such a bin measures a nuisance for free on these rows, and is empty on new ones.
+    """
+    field = fit(task)
+    for _ in range(_MOST_CLEARINGS):
+        outliers: list[int] = []
+        for labels in (candidate.labels(task) for candidate in field):
+            if (is_outlier := outlier_bins(task.binned(labels))).any():
+                outliers.extend(np.flatnonzero(is_outlier[labels]))
+        if not outliers:
+            break
+        given = task.rows.weights
+        weights = np.ones(len(task.rows.scores)) if given is None else given.copy()
+        weights[outliers] = 0
+        task = task._replace(rows=task.rows._replace(weights=weights))
+        field = fit(task)
+    return field
 
 
 def _halves(task: Task) -> Iterator[tuple[Task, Task]]:
