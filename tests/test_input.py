@@ -11,15 +11,8 @@ import pyarrow as pa
 import pytest
 
 from scorebin import ContractError, ScoreProvenance, ScoreSample, ScoreSchema
-from scorebin._input import (
-    MAX_COLUMNS,
-    as_bin_count,
-    as_labels,
-    as_number,
-    as_table,
-    as_vector,
-    as_weights,
-)
+from scorebin._input import MAX_COLUMNS, as_labels, as_table, as_vector, as_weights
+from scorebin._settings import as_bin_count, as_number
 from scorebin.sources import as_sample
 
 S = np.random.default_rng(0).normal(size=(6, 3))

@@ -6,7 +6,7 @@ import numpy as np
 
 from scorebin import _core
 from scorebin._arrays import real_array
-from scorebin._input import as_bin_count
+from scorebin._settings import as_bin_count
 from scorebin._types import Floats, Labels
 from scorebin.errors import ContractError
 

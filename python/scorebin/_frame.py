@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorebin import _core
-from scorebin._input import as_rank_tolerance
+from scorebin._settings import as_rank_tolerance
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, as_execution
 from scorebin.criteria import ResolvedCriterion

@@ -1,10 +1,9 @@
-"""The input edge: every table, weight, label and setting is checked here, once."""
+"""The input edge: every table, weight and label is checked here, once."""
 
 import math
 import numbers
-import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +20,15 @@ from scorebin._arrays import (
     real_array,
     was_float32,
 )
+from scorebin._settings import MAX_BINS, as_bin_count, listed
 from scorebin._types import Floats
 from scorebin.errors import ContractError
 
-MAX_BINS = 4096
 MAX_COLUMNS = 1024
 MAX_ROWS = 2**31 - 1
 
 # What pandas calls a row index that it saved to CSV or Parquet and reads back as a column.
 _SAVED_INDEX_NAMES = frozenset({"", "Unnamed: 0", "__index_level_0__"})
-
-Function = TypeVar("Function")
-Choice = TypeVar("Choice", bound=str)
 
 
 class Table(NamedTuple):
@@ -134,12 +130,6 @@ def column_positions(present: Sequence[str], wanted: Sequence[str], name: str) -
     return [position[column] for column in wanted]
 
 
-def listed(names: Sequence[str], limit: int = 12) -> str:
-    """Quote names for a message."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(repr, names[:limit])) + more
-
-
 def _check_size(name: str, n_rows: int, n_columns: int = 1) -> None:
     if n_rows == 0 or n_columns == 0:
         raise ContractError(f"{name} is empty: it has no {'columns' if n_rows else 'rows'}")
@@ -225,77 +215,6 @@ def require(holds: NDArray[np.bool_], rule: str) -> None:
     """Refuse, saying where, unless a rule holds for every entry."""
     if not holds.all():
         raise ContractError(f"{rule}; this fails at {locate(holds.shape, int(holds.argmin()))}")
-
-
-def as_callable(value: Function, name: str) -> Function:
-    """Check that an argument is a function."""
-    if not callable(value):
-        raise TypeError(f"{name} must be callable, not {type(value).__name__}")
-    return value
-
-
-def as_integer(value: Any, name: str, minimum: int, maximum: int) -> int:
-    """Check a Python or NumPy integer against an inclusive range."""
-    if isinstance(value, bool | np.bool_) or not hasattr(type(value), "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r:.40}")
-    number = operator.index(value)
-    if number < minimum:
-        raise ContractError(f"{name} must be at least {minimum:,}, not {number:,}")
-    if number > maximum:
-        raise ContractError(f"{name} must be at most {maximum:,}, not {number:,}")
-    return number
-
-
-def as_bin_count(n_bins: Any) -> int:
-    """Check a number of bins."""
-    return as_integer(n_bins, "n_bins", 1, MAX_BINS)
-
-
-def as_number(
-    value: Any,
-    name: str,
-    minimum: float = -math.inf,
-    maximum: float = math.inf,
-    *,
-    above: float = -math.inf,
-    below: float = math.inf,
-) -> float:
-    """Check a finite real number: ``minimum`` and ``maximum`` are inclusive, the others strict."""
-    if isinstance(value, bool | np.bool_ | np.complexfloating | str | bytes) or not hasattr(
-        type(value), "__float__"
-    ):
-        raise TypeError(f"{name} must be a real number, not {value!r:.40}")
-    number = float(value)
-    for holds, rule, limit in (
-        (math.isfinite(number), "finite", None),
-        (number >= minimum, "at least", minimum),
-        (number <= maximum, "at most", maximum),
-        (number > above, "above", above),
-        (number < below, "below", below),
-    ):
-        if not holds:
-            wanted = rule if limit is None else f"{rule} {limit:g}"
-            raise ContractError(f"{name} must be {wanted}, not {number:g}")
-    return number
-
-
-def as_flag(value: Any, name: str) -> bool:
-    """Check a Python or NumPy boolean."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r:.40}")
-    return bool(value)
-
-
-def as_choice(value: Any, name: str, choices: Sequence[Choice]) -> Choice:
-    """Check that a setting is one of a few words."""
-    if not isinstance(value, str) or value not in choices:
-        raise ContractError(f"{name} must be one of {listed(choices)}, not {value!r:.40}")
-    return choices[choices.index(value)]
-
-
-def as_rank_tolerance(rank_rtol: Any) -> float | None:
-    """Check a relative rank threshold; None stays None."""
-    return None if rank_rtol is None else as_number(rank_rtol, "rank_rtol", 0, below=1)
 
 
 def as_semidefinite(values: Any, name: str) -> Floats:

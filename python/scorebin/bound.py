@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scorebin import _core
-from scorebin._input import as_bin_count, as_flag
 from scorebin._progress import shows_progress
+from scorebin._settings import as_bin_count, as_flag
 from scorebin._task import Task
 from scorebin.config import ExecutionConfig, ScalarDPConfig
 from scorebin.criteria import ProfiledDOptimality

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scorebin import _core
-from scorebin._input import as_bin_count, as_number
 from scorebin._progress import counted, shows_progress
+from scorebin._settings import as_bin_count, as_number
 from scorebin._task import Task
 from scorebin.config import ExecutionConfig
 from scorebin.criteria import Criterion, NormalizedTrace

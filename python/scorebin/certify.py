@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from scorebin import _core
-from scorebin._input import as_bin_count, as_integer, as_number
 from scorebin._progress import shows_progress
+from scorebin._settings import as_bin_count, as_integer, as_number
 from scorebin._task import Task, checked_labels
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from scorebin._arrays import side_by_side
-from scorebin._input import as_callable, as_table, as_vector, check_finite, listed, require
+from scorebin._input import as_table, as_vector, check_finite, require
+from scorebin._settings import as_callable, listed
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, as_execution
 from scorebin.errors import ContractError

@@ -5,14 +5,8 @@ from dataclasses import InitVar, dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from scorebin._input import (
-    MAX_ROWS,
-    as_choice,
-    as_flag,
-    as_integer,
-    as_number,
-    as_rank_tolerance,
-)
+from scorebin._input import MAX_ROWS
+from scorebin._settings import as_choice, as_flag, as_integer, as_number, as_rank_tolerance
 from scorebin._value import Value
 from scorebin.errors import ContractError
 

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, SupportsIndex, cast
 import numpy as np
 
 from scorebin._arrays import column_names, snapshot
-from scorebin._input import MAX_COLUMNS, as_integer, as_number, as_semidefinite, listed
+from scorebin._input import MAX_COLUMNS, as_semidefinite
+from scorebin._settings import as_integer, as_number, listed
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError

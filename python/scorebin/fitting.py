@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from scorebin._binned import Binned
-from scorebin._input import as_bin_count, as_choice
 from scorebin._lazy import is_lazy
 from scorebin._progress import shows_progress
+from scorebin._settings import as_bin_count, as_choice
 from scorebin._solvers import Fit, solve
 from scorebin._task import PURITIES, Task
 from scorebin._types import Floats, Labels

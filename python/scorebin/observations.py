@@ -9,15 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin._arrays import check_same_rows, named_columns, snapshot
-from scorebin._input import (
-    MAX_ROWS,
-    as_callable,
-    as_integer,
-    as_table,
-    as_vector,
-    as_weights,
-    require,
-)
+from scorebin._input import MAX_ROWS, as_table, as_vector, as_weights, require
+from scorebin._settings import as_callable, as_integer
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError

@@ -6,8 +6,9 @@ import numpy as np
 
 from scorebin import _core
 from scorebin._arrays import snapshot
-from scorebin._input import Table, as_bin_count
+from scorebin._input import Table
 from scorebin._progress import shows_progress
+from scorebin._settings import as_bin_count
 from scorebin._task import PURITIES, Task, checked_labels
 from scorebin._types import Labels
 from scorebin.config import (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from scorebin._input import listed
+from scorebin._settings import listed
 from scorebin._value import Value, to_plain
 from scorebin.errors import ContractError
 

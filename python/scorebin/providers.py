@@ -7,8 +7,9 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 
 from scorebin._arrays import column_names
-from scorebin._input import Table, as_callable, column_positions
+from scorebin._input import Table, column_positions
 from scorebin._lazy import refuse_lazy
+from scorebin._settings import as_callable
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.config import ExecutionConfig, as_execution

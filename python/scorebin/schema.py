@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
-from scorebin._input import listed
+from scorebin._settings import listed
 from scorebin._value import Value
 from scorebin.errors import ContractError
 

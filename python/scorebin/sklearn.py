@@ -9,8 +9,9 @@ from scorebin import _core
 from scorebin._arrays import check_same_rows, named_columns, real_array
 from scorebin._extras import needs_extra
 from scorebin._frame import Rows
-from scorebin._input import as_choice, as_table, as_vector, as_weights
+from scorebin._input import as_table, as_vector, as_weights
 from scorebin._lazy import refuse_lazy
+from scorebin._settings import as_choice
 from scorebin._task import Task
 from scorebin._types import Labels
 from scorebin.config import ExecutionConfig, QuantizerConfig

@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scorebin._arrays import check_same_rows, named_columns, snapshot
-from scorebin._input import (
-    Table,
-    as_table,
-    as_weights,
-    column_positions,
-)
+from scorebin._input import Table, as_table, as_weights, column_positions
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError

@@ -9,7 +9,7 @@ import numpy as np
 from scorebin import _core
 from scorebin._binned import Binned
 from scorebin._frame import Rows
-from scorebin._input import as_number
+from scorebin._settings import as_number
 from scorebin._task import Task, checked_labels
 from scorebin._types import Labels
 from scorebin.config import ExecutionConfig

@@ -20,6 +20,7 @@ const BAND_SHARE: f64 = 0.12;
 const STEPS_PER_BAND: usize = 20;
 /// On a smaller table the working set costs more than it saves.
 const BAND_FROM_ROWS_PER_BIN: usize = 500;
+
 /// When to stop stepping.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {

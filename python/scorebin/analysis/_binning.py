@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from scorebin._input import as_flag, as_table, listed
+from scorebin._input import as_table
 from scorebin._lazy import is_lazy
+from scorebin._settings import as_flag, listed
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.analysis import _cpp, _export

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from scorebin._input import listed
+from scorebin._settings import listed
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.analysis._binned import as_source

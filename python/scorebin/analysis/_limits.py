@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorebin._input import as_flag, as_number
+from scorebin._settings import as_flag, as_number
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.analysis._rows import as_text

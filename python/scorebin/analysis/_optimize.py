@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorebin._input import as_integer, as_number, listed
 from scorebin._progress import counted, shows_progress
+from scorebin._settings import as_integer, as_number, listed
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.analysis._binned import BinnedModel, as_source

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scorebin import _core
 from scorebin._arrays import packed, snapshot
 from scorebin._edges import as_inner_edges
-from scorebin._input import as_integer, as_labels, as_number, as_table
+from scorebin._input import as_labels, as_table
+from scorebin._settings import as_integer, as_number
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.analysis._rows import Index, Rows

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from scorebin._input import listed
+from scorebin._settings import listed
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.analysis._rules import Rules, bin_channels, bin_ranges

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from scorebin._input import as_number
+from scorebin._settings import as_number
 from scorebin._value import Value
 from scorebin.analysis._rows import as_text
 from scorebin.errors import ContractError

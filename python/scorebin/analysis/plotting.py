@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scorebin._extras import needs_extra
-from scorebin._input import as_integer
+from scorebin._settings import as_integer
 from scorebin._types import Floats
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._model import Model

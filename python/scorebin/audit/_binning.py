@@ -9,8 +9,9 @@ import numpy as np
 
 from scorebin._blas import serial_blas
 from scorebin._edges import as_inner_edges, bin_of
-from scorebin._input import as_flag, as_labels, as_number, as_vector
+from scorebin._input import as_labels, as_vector
 from scorebin._progress import counted, shows_progress
+from scorebin._settings import as_flag, as_number
 from scorebin._types import Floats, Labels
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers

@@ -7,7 +7,7 @@ blocks instead of over events.
 
 import numpy as np
 
-from scorebin._input import as_integer
+from scorebin._settings import as_integer
 from scorebin._types import Floats, Labels
 from scorebin.audit._sample import NOMINAL, Sample
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scorebin._blas import serial_blas
-from scorebin._input import as_number, as_vector
+from scorebin._input import as_vector
 from scorebin._progress import shows_progress
+from scorebin._settings import as_number
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.audit._bootstrap import resamplers

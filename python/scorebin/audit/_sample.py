@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import norm
 
 from scorebin._arrays import check_same_rows, snapshot
-from scorebin._input import as_flag, as_vector, as_weights, listed
+from scorebin._input import as_vector, as_weights
+from scorebin._settings import as_flag, listed
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError

@@ -8,8 +8,9 @@ import dask
 import numpy as np
 
 from scorebin._frame import Rows
-from scorebin._input import MAX_ROWS, as_integer
+from scorebin._input import MAX_ROWS
 from scorebin._lazy import is_lazy
+from scorebin._settings import as_integer
 from scorebin._task import Task
 from scorebin._types import Floats
 from scorebin.config import ExecutionConfig, QuantizerConfig

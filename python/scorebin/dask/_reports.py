@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from scorebin._binned import Binned
-from scorebin._input import as_bin_count
 from scorebin._progress import progress
+from scorebin._settings import as_bin_count
 from scorebin._task import Task
 from scorebin._types import Labels
 from scorebin.config import ExecutionConfig

@@ -4,8 +4,9 @@ from numpy.typing import ArrayLike
 
 from scorebin import _core
 from scorebin._arrays import check_same_rows
-from scorebin._input import as_integer, as_vector, as_weights
+from scorebin._input import as_vector, as_weights
 from scorebin._progress import shows_progress
+from scorebin._settings import as_integer
 from scorebin._types import Floats
 from scorebin.config import MAX_THREADS
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scorebin._edges import as_inner_edges
-from scorebin._input import as_bin_count, as_vector
+from scorebin._input import as_vector
+from scorebin._settings import as_bin_count
 from scorebin._types import Floats
 from scorebin.errors import ContractError
 

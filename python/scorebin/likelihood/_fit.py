@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from scorebin._blas import serial_blas
-from scorebin._input import as_integer, as_number, as_vector
+from scorebin._input import as_vector
 from scorebin._progress import counted, shows_progress
+from scorebin._settings import as_integer, as_number
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.errors import ContractError

@@ -9,7 +9,8 @@ import numpy as np
 from scorebin import _core
 from scorebin._arrays import named_columns, packed, snapshot
 from scorebin._blas import serial_blas
-from scorebin._input import as_labels, as_number, as_vector, listed
+from scorebin._input import as_labels, as_vector
+from scorebin._settings import as_number, listed
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.criteria import DOptimality, resolve_criterion

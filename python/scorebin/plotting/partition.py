@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from scorebin import _core
 from scorebin._frame import Rows
-from scorebin._input import as_integer
+from scorebin._settings import as_integer
 from scorebin._types import Floats, Labels
 from scorebin.criteria import ProfiledDOptimality, column_index
 from scorebin.errors import ContractError

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from scorebin._arrays import check_same_rows, snapshot
-from scorebin._input import Table, as_integer, as_table, as_vector, as_weights, require
+from scorebin._input import Table, as_table, as_vector, as_weights, require
+from scorebin._settings import as_integer
 from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.components import check_order, labels_of, over_intensity

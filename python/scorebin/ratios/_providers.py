@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from scorebin._arrays import packed, real_array, snapshot
-from scorebin._input import as_callable, as_table, as_vector, check_finite, require
+from scorebin._input import as_table, as_vector, check_finite, require
+from scorebin._settings import as_callable
 from scorebin._types import Floats
 from scorebin.components import check_order, labels_of
 from scorebin.errors import ContractError

@@ -5,16 +5,8 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from scorebin._arrays import real_array
-from scorebin._input import (
-    MAX_BINS,
-    as_choice,
-    as_flag,
-    as_labels,
-    as_number,
-    as_semidefinite,
-    as_table,
-    as_vector,
-)
+from scorebin._input import as_labels, as_semidefinite, as_table, as_vector
+from scorebin._settings import MAX_BINS, as_choice, as_flag, as_number
 from scorebin._types import Floats
 from scorebin.config import DEFAULT_EXECUTION
 from scorebin.criteria import (

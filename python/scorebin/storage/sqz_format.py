@@ -11,7 +11,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from scorebin._input import MAX_BINS, MAX_COLUMNS
+from scorebin._input import MAX_COLUMNS
+from scorebin._settings import MAX_BINS
 from scorebin.errors import ContractError, RefusalError
 from scorebin.storage import json_format
 from scorebin.storage.document import (

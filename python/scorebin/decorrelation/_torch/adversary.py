@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scorebin._input import as_choice, as_number
+from scorebin._settings import as_choice, as_number
 from scorebin._types import Floats
 from scorebin.decorrelation._groups import as_binary
 from scorebin.decorrelation._torch.batch import (

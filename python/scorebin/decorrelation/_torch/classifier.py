@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import nn
 
-from scorebin._input import as_integer, as_table
+from scorebin._input import as_table
+from scorebin._settings import as_integer
 from scorebin._types import Floats
 from scorebin.decorrelation._torch.batch import like, on_host
 from scorebin.errors import ContractError

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from scorebin import _progress
 from scorebin._arrays import check_same_rows
-from scorebin._input import as_choice, as_flag, as_integer, as_number, as_table
+from scorebin._input import as_table
+from scorebin._settings import as_choice, as_flag, as_integer, as_number
 from scorebin._types import Floats
 from scorebin.config import MAX_THREADS
 from scorebin.decorrelation._groups import signal_mask
