@@ -1,9 +1,12 @@
 //! A table as the caller holds it: an array, or a data frame's columns, in either precision.
 
+use std::ops::Range;
+
 use crate::rows::Rows;
 use crate::simd::{Lane, TILE, transpose};
 use crate::{Error, Result, parallel};
 
+/// Values as they are stored. Ntuples are often single precision, and are not copied.
 #[derive(Debug, Clone, Copy)]
 pub enum Numbers<'a> {
     Double(&'a [f64]),
@@ -11,10 +14,22 @@ pub enum Numbers<'a> {
 }
 
 impl Numbers<'_> {
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Double(values) => values.len(),
             Self::Single(values) => values.len(),
+        }
+    }
+
+    /// Some of the values as doubles, by way of `buffer` if they are not.
+    pub fn widened<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
+        match self {
+            Self::Double(values) => &values[rows],
+            Self::Single(values) => {
+                buffer.clear();
+                buffer.extend(values[rows].iter().map(|&value| f64::from(value)));
+                buffer
+            }
         }
     }
 }

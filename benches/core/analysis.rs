@@ -7,9 +7,10 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use scorebin::analysis::deviance::Bins;
 use scorebin::analysis::edges::Grid;
-use scorebin::analysis::histogram::{Column, factorise, locate, sum_columns};
+use scorebin::analysis::histogram::{factorise, locate, sum_columns};
 use scorebin::analysis::score_model::{Axis, Basis, Forms, cross_entropy};
 use scorebin::analysis::segments::Segments;
+use scorebin::blocks::Numbers;
 use scorebin::linalg::Matrix;
 use scorebin::parallel::Control;
 
@@ -40,7 +41,7 @@ fn histograms(criterion: &mut Criterion) {
         bencher.iter(|| factorise(black_box(&records), 28));
     });
     group.bench_function("sum_8_columns", |bencher| {
-        let columns = [Column::Double(&values); 8];
+        let columns = [Numbers::Double(&values); 8];
         bencher.iter(|| {
             sum_columns(
                 black_box(&cells),

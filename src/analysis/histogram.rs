@@ -3,39 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::blocks::Numbers;
 use crate::parallel::{self, Control};
 use crate::{Error, Result};
 
 const ROWS_PER_TASK: usize = 1 << 16;
 /// Columns summed in one loop. They share the cell look-up and hide each other's latency.
 const COLUMNS_PER_TASK: usize = 4;
-
-/// A weight column as it is stored. Ntuples are often single precision, and are not copied.
-#[derive(Debug, Clone, Copy)]
-pub enum Column<'a> {
-    Double(&'a [f64]),
-    Single(&'a [f32]),
-}
-
-impl Column<'_> {
-    fn len(&self) -> usize {
-        match self {
-            Self::Double(values) => values.len(),
-            Self::Single(values) => values.len(),
-        }
-    }
-
-    fn widened<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
-        match self {
-            Self::Double(values) => &values[rows],
-            Self::Single(values) => {
-                buffer.clear();
-                buffer.extend(values[rows].iter().map(|&value| f64::from(value)));
-                buffer
-            }
-        }
-    }
-}
 
 /// For each value, the number of sorted `cuts` at or below it.
 pub fn locate(values: &[f64], cuts: &[f64]) -> Vec<i32> {
@@ -79,7 +53,7 @@ pub fn factorise(bytes: &[u8], width: usize) -> (Vec<i32>, Vec<usize>) {
 pub fn sum_columns(
     cells: &[i32],
     n_cells: usize,
-    columns: &[Column<'_>],
+    columns: &[Numbers<'_>],
     factors: Option<(&[f64], usize)>,
     control: &Control,
 ) -> Result<Vec<f64>> {
@@ -121,7 +95,7 @@ fn sum_part(
     cells: &[i32],
     rows: Range<usize>,
     size: usize,
-    columns: &[Column<'_>],
+    columns: &[Numbers<'_>],
     factors: Option<(&[f64], usize)>,
     control: &Control,
 ) -> Result<Vec<Lanes>> {
@@ -202,7 +176,7 @@ mod tests {
     #[test]
     fn rows_shared_among_tasks_are_each_summed_once() {
         let values: Vec<f64> = (0..200_003).map(f64::from).collect();
-        let (cells, columns) = (vec![0; values.len()], [Column::Double(&values)]);
+        let (cells, columns) = (vec![0; values.len()], [Numbers::Double(&values)]);
         let sums = sum_columns(&cells, 1, &columns, None, &Control::default());
         assert_eq!(sums.unwrap(), [values.iter().sum::<f64>()]);
     }
@@ -216,7 +190,7 @@ mod tests {
             let cells: Vec<i32> = rows.iter().map(|row| row.0).collect();
             let double: Vec<f64> = rows.iter().map(|row| f64::from(row.1)).collect();
             let single: Vec<f32> = rows.iter().map(|row| 2.0 * f32::from(row.1)).collect();
-            let kinds = [Column::Double(&double), Column::Single(&single)];
+            let kinds = [Numbers::Double(&double), Numbers::Single(&single)];
             let columns: Vec<_> = kinds.into_iter().cycle().take(n_columns).collect();
             let factors: Vec<f64> = double.iter().flat_map(|&value| [1.0, value]).collect();
             let control = Control::default();

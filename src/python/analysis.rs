@@ -9,9 +9,10 @@ use super::arrays::slice;
 use super::runner::run;
 use crate::analysis::deviance::Bins;
 use crate::analysis::edges::Grid;
-use crate::analysis::histogram::{self, Column};
+use crate::analysis::histogram;
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
+use crate::blocks::Numbers;
 use crate::linalg::Matrix;
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
@@ -100,8 +101,8 @@ fn sum_columns<'py>(
 ) -> PyResult<Floats<'py>> {
     let cells = slice(&cells)?;
     let borrowed = columns.iter().map(|column| match column {
-        WeightColumn::Double(values) => slice(values).map(Column::Double),
-        WeightColumn::Single(values) => slice(values).map(Column::Single),
+        WeightColumn::Double(values) => slice(values).map(Numbers::Double),
+        WeightColumn::Single(values) => slice(values).map(Numbers::Single),
     });
     let columns: Vec<_> = borrowed.collect::<PyResult<_>>()?;
     let factors = match &factors {
