@@ -2,8 +2,8 @@
 
 use numpy::ndarray::Dimension;
 use numpy::{
-    Element, PyArray2, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
-    PyUntypedArrayMethods,
+    Element, PyArray, PyArray2, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1,
+    PyReadonlyArray2, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
@@ -23,6 +23,17 @@ pub fn slice<'a, T: Element, D: Dimension>(
 }
 
 pub type Array2<'py> = Bound<'py, PyArray2<f64>>;
+
+/// An array for a job to fill whole. Zeroing it first would be a pass on one thread.
+pub fn unfilled<'py, T: Element, D: Dimension>(
+    py: Python<'py>,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyArray<T, D>>> {
+    let array = py
+        .import("numpy")?
+        .call_method1("empty", (shape, T::get_dtype(py)))?;
+    Ok(array.cast_into()?)
+}
 
 pub fn to_matrix(array: &PyReadonlyArray2<'_, f64>) -> Matrix {
     let array = array.as_array();
@@ -72,7 +83,7 @@ fn pack<'py>(
     n_threads: Option<usize>,
 ) -> PyResult<Array2<'py>> {
     let blocks = to_blocks(&blocks)?;
-    let table = PyArray2::zeros(py, [blocks.n_rows(), blocks.n_columns()], false);
+    let table: Array2 = unfilled(py, &[blocks.n_rows(), blocks.n_columns()])?;
     let mut writer = table.readwrite();
     let output = writer.as_slice_mut()?;
     run(py, n_threads, output.len(), |_| {

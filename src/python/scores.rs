@@ -3,7 +3,7 @@
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Array2, PyBlock, from_matrix, slice, to_blocks, to_matrix};
+use super::arrays::{Array2, PyBlock, from_matrix, slice, to_blocks, to_matrix, unfilled};
 use super::runner::run;
 use crate::frame::{Frame, FrameOptions};
 use crate::parallel::Control;
@@ -135,7 +135,7 @@ pub fn labelling<T>(
     n_rows: usize,
     job: impl FnOnce(&mut [i32]) -> PyResult<T>,
 ) -> PyResult<(Bound<'_, PyArray1<i32>>, T)> {
-    let labels = PyArray1::zeros(py, n_rows, false);
+    let labels = unfilled(py, &[n_rows])?;
     let outcome = job(labels.readwrite().as_slice_mut()?)?;
     Ok((labels, outcome))
 }
