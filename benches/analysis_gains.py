@@ -6,7 +6,7 @@ python -m benches.analysis_gains [--monoz FOLDER]
 import argparse
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyhf
@@ -45,12 +45,16 @@ def minuit_sigma(spec: Mapping[str, Any]) -> float:
 
 
 def measure(
-    title: str, pairs: Iterable[tuple[sa.Model, sa.Model]], classifier: str, on: Sequence[str]
+    title: str,
+    pairs: Iterable[tuple[sa.Model, sa.Model]],
+    classifier: str,
+    on: Sequence[str],
+    n_bins: int | Literal["auto"] = N_BINS,
 ) -> None:
     """Choose on the first model of each pair, and judge on the second."""
     found = []
     for chosen_on, new in pairs:
-        binning = sa.optimize_binning(chosen_on, on, N_BINS)
+        binning = sa.optimize_binning(chosen_on, on, n_bins)
         theirs, ours = sa.compare(new, [sa.transfo_d(chosen_on, classifier), binning]).rows
         is_broken = bool(binning.evaluate(chosen_on).broken_limits)
         mismatch = abs(minuit_sigma(binning.to_pyhf(chosen_on)) / binning.training_sigma - 1)
@@ -81,15 +85,17 @@ def measure_monoz(folder: Path, n_pairs: int) -> None:
         classified[atlas_monoz.WEIGHT] *= 2
         halves.append((classified[is_first], classified[~is_first]))
     outputs = atlas_monoz.OUTPUTS
-    for title, floating, on in (
-        ("mono-Z, the signal's output", (), outputs[:1]),
-        ("mono-Z, three yields floating, five outputs", atlas_monoz.FLOATING, outputs),
-    ):
+    cases: tuple[tuple[str, Sequence[str], Sequence[str], int | Literal["auto"]], ...] = (
+        ("mono-Z, the signal's output", (), outputs[:1], N_BINS),
+        ("mono-Z, three yields floating, five outputs", atlas_monoz.FLOATING, outputs, N_BINS),
+        ('the same, `n_bins="auto"`', atlas_monoz.FLOATING, outputs, "auto"),
+    )
+    for title, floating, on, n_bins in cases:
         pairs = (
             (atlas_monoz.build_model(a, floating), atlas_monoz.build_model(b, floating))
             for a, b in halves
         )
-        measure(title, pairs, outputs[0], on)
+        measure(title, pairs, outputs[0], on, n_bins)
 
 
 def main() -> None:

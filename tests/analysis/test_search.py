@@ -10,6 +10,7 @@ from benches.peers.analysis import model_of as many_variations
 from benches.peers.analysis import simulate
 from scorebin import ContractError, RefusalError, datasets
 from scorebin import analysis as sa
+from scorebin.analysis import _sums
 
 from .models import NORMS, XS, direct_sigma, model_of, rows
 
@@ -187,6 +188,29 @@ def test_auto_takes_the_fewest_bins_that_are_enough(model):
     assert 1 < chosen.n_bins < 16
     assert chosen.sigma == scan.smallest().sigma <= 1.02 * np.exp(0.1) * scan.sigma.min()
     assert scan.sigma[scan.n_bins.index(chosen.n_bins) - 1] > 1.02 * scan.sigma.min()
+
+
+def test_auto_quotes_the_sigma_of_new_events_and_not_the_luckiest_of_many():
+    models = [model_of(datasets.analysis(4_000, seed)) for seed in range(40)]
+    found = [sa.optimize_binning(model, "bdt", folds=5) for model in models]
+    # Every sample serves on both sides, so that its own fluctuation cancels.
+    on_new_events = [
+        binning.evaluate(models[at - step]).sigma
+        for at, binning in enumerate(found)
+        for step in range(1, 9)
+    ]
+    bias = np.log([binning.sigma for binning in found]).mean() - np.log(on_new_events).mean()
+    assert abs(bias) < 0.035
+
+
+def test_the_halves_are_balanced_and_a_clear_winner_is_not_corrected(model):
+    halves = _sums._HALVES.astype(int)
+    np.testing.assert_array_equal(halves + halves[::-1], 1)
+    np.testing.assert_array_equal(halves.T @ halves, 9 + 10 * np.eye(20))
+    clear = sa.optimize_binning(model_of(datasets.analysis(200_000)), "bdt", 4)
+    assert clear.sigma == pytest.approx(clear.candidates[-1].sigma, rel=1e-9)
+    unvalidated = sa.optimize_binning(model, "bdt", folds=None)
+    assert unvalidated.sigma == unvalidated.training_sigma
 
 
 def test_transfo_d_matches_a_loop_over_events(events):

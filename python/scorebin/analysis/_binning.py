@@ -36,7 +36,8 @@ _FORMAT = "scorebin-binning"
 class CandidateScore(Value):
     """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it.
 
-    ``sigma`` is None if the rule was too far behind, even in training, to be worth validating.
+    ``sigma`` is not corrected for the choice, so the winner's is at most `Binning.sigma`. It is
+    None if the rule was too far behind, even in training, to be worth validating.
     """
 
     method: str
@@ -60,6 +61,7 @@ class Binning(Value):
         The uncertainty on the signal strength, and its jackknife error.
     held_out
         Whether ``sigma`` is cross-validated: each event binned by a rule fitted without it.
+        It is then raised by the luck that the winner of several candidates and budgets has.
     training_sigma
         The sigma of this very rule on the events that chose it, which their workspace gives too.
     certified_gap

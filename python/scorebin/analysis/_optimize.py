@@ -1,6 +1,6 @@
 """The entry points of the search: one bin budget, or a scan of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,12 +12,13 @@ from scorebin._types import Floats
 from scorebin._value import Value
 from scorebin.analysis._binned import BinnedModel, as_source
 from scorebin.analysis._binning import Binning
+from scorebin.analysis._choice import LARGEST_TIE, first_level
 from scorebin.analysis._division import LimitsError
 from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits, as_limits
 from scorebin.analysis._rows import as_text
 from scorebin.analysis._rules import SINGLE_BIN, EdgeRule, Rule, ScoreRule
 from scorebin.analysis._score_model import MAX_OBSERVABLES
-from scorebin.analysis._search import LARGEST_TIE, Field, Search, Task, is_level, split_groups
+from scorebin.analysis._search import Field, Search, Task, Validated, quoted, split_groups
 from scorebin.analysis._source import Source, check_known
 from scorebin.analysis._sums import N_GROUPS
 from scorebin.analysis._systematics import Systematic, as_names
@@ -48,17 +49,32 @@ class BinScan(Value):
     sigma_error: Floats
     training_sigma: Floats
     binnings: tuple[Binning, ...] = field(repr=False)
+    _validated: tuple[Validated, ...]
 
     def smallest(self, tolerance: float = _TOLERANCE) -> Binning:
-        """Return the fewest bins within ``tolerance``, plus the paired error, of the best sigma."""
-        return _smallest(self.binnings, as_number(tolerance, "tolerance", 0))
+        """Return the fewest bins within ``tolerance`` of the best sigma, as ``"auto"`` does.
+
+        Up to 3% of paired error counts as a tie. The result's sigma is also corrected for this
+        choice, so it may differ from that budget's in `sigma`.
+        """
+        training = [min(c.training_sigma for c in b.candidates) for b in self.binnings]
+        tolerance = as_number(tolerance, "tolerance", 0)
+        return _smallest(training, self._validated.__getitem__, tolerance)
 
 
-def _smallest(binnings: Sequence[Binning], tolerance: float) -> Binning:
-    best = min(binnings, key=lambda binning: binning.sigma)
-    enough = best.sigma * (1 + tolerance)
-    level = (b for b in binnings if is_level(b.sigma, b._replicates, enough, best._replicates))
-    return next(level, best)
+def _smallest(
+    training: Sequence[float], validate: Callable[[int], Validated], tolerance: float
+) -> Binning:
+    """Choose among rising budgets, of which ``training`` has the least training sigmas."""
+    rivals: list[Validated] = []
+    for at in counted(range(len(training))[::-1]):
+        # A budget this far behind, even in training, could not be chosen.
+        best = min((rival.choice.winner.sigma for rival in rivals), default=np.inf)
+        if training[at] <= best * (1 + tolerance) * np.exp(LARGEST_TIE):
+            rivals.insert(0, validate(at))
+    choice = first_level([rival.choice for rival in rivals], tolerance)
+    binning = next(rival.binning for rival in rivals if rival.choice.winner is choice.winner)
+    return replace(binning, **quoted(choice)) if binning.held_out else binning
 
 
 @shows_progress
@@ -77,6 +93,7 @@ def optimize_binning(
 
     Several kinds of rule are fitted, and the one with the least cross-validated sigma is returned.
     A kind that is free to follow the templates' fluctuations must win by more than the error.
+    The quoted sigma is corrected for the luck of winning, among kinds and among budgets.
 
     Parameters
     ----------
@@ -110,15 +127,10 @@ def optimize_binning(
     if not (isinstance(n_bins, str) and n_bins == "auto"):
         budget = _as_budget(n_bins, task)
         search = Search(task, budget)
-        return search.validate(search.fit(budget))
+        return search.validate(search.fit(budget)).binning
     search, fields = _fit_budgets(task, None)
-    binnings: list[Binning] = []
-    for one in counted(fields[::-1]):
-        # A budget this far behind, even in training, could not be chosen.
-        best = min((binning.sigma for binning in binnings), default=np.inf)
-        if min(one.training.values()) <= best * (1 + _TOLERANCE) * np.exp(LARGEST_TIE):
-            binnings.append(search.validate(one))
-    return _smallest(binnings[::-1], _TOLERANCE)
+    training = [min(one.training.values()) for one in fields]
+    return _smallest(training, lambda at: search.validate(fields[at]), _TOLERANCE)
 
 
 @shows_progress
@@ -138,10 +150,12 @@ def scan_bins(
     Budgets that break the limits, or are too small to measure the signal, are left out.
     """
     search, fields = _fit_budgets(_as_task(model, on, limits, fixed, decimals, folds, seed), n_bins)
-    binnings = tuple(search.validate(one) for one in counted(fields))
+    validated = tuple(search.validate(one) for one in counted(fields))
+    binnings = tuple(one.binning for one in validated)
     figures = np.array([(b.sigma, b.sigma_error, b.training_sigma) for b in binnings])
     sigma, errors, training = figures.T
-    return BinScan(tuple(one.budget.n_bins for one in fields), sigma, errors, training, binnings)
+    budgets = tuple(one.budget.n_bins for one in fields)
+    return BinScan(budgets, sigma, errors, training, binnings, validated)
 
 
 def _fit_budgets(task: Task, n_bins: Iterable[int] | None) -> tuple[Search, list[Field]]:

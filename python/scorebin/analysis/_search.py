@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,27 +17,16 @@ from scorebin.analysis._candidates import (
     Trial,
     grids_on,
 )
+from scorebin.analysis._choice import FREE, Choice, Outcome, best_candidate
 from scorebin.analysis._division import Budget, LimitsError
 from scorebin.analysis._grid import cells_for
 from scorebin.analysis._limits import BinLimits
 from scorebin.analysis._model import Model
 from scorebin.analysis._rules import EdgeRule, Features, Rule, Rules, ScoreRule, bin_ranges
 from scorebin.analysis._source import Source
-from scorebin.analysis._sums import (
-    ALL_GROUPS,
-    N_GROUPS,
-    Mask,
-    Sums,
-    covariance_of,
-    jackknife_error,
-    paired_error,
-)
+from scorebin.analysis._sums import ALL_GROUPS, N_GROUPS, Mask, Sums, covariance_of, jackknife_error
 from scorebin.errors import ContractError, RefusalError
 
-# These follow every fluctuation of the templates, so they must win by more than the error.
-_FREE = ("optimised edges", "tuned score thresholds")
-# A candidate whose own sigma is erratic has a large error, which must not count in its favour.
-LARGEST_TIE = 0.1
 # A candidate this far behind in training, against another's held-out sigma, is not validated.
 _HOPELESS = 1.05
 
@@ -62,14 +51,11 @@ class Field(NamedTuple):
     training: dict[str, float]
 
 
-class _Outcome(NamedTuple):
-    name: str
-    training_sigma: float
-    sigma: float
-    replicates: Floats
+class Validated(NamedTuple):
+    """The binning of one budget, and the choice among candidates that led to it."""
 
-    def rank(self) -> tuple[float, float]:
-        return self.sigma, self.training_sigma
+    binning: Binning
+    choice: Choice
 
 
 class Search:
@@ -129,26 +115,22 @@ class Search:
         return Field(budget, trials, training)
 
     @serial_blas()
-    def validate(self, field: Field) -> Binning:
+    def validate(self, field: Field) -> Validated:
         budget, trials, training = field
-        outcomes: list[_Outcome] = []
+        outcomes: list[Outcome] = []
         for name in sorted(trials, key=training.__getitem__):
-            steady = (outcome.sigma for outcome in outcomes if outcome.name not in _FREE)
+            steady = (outcome.sigma for outcome in outcomes if outcome.name not in FREE)
             if training[name] < _HOPELESS * min(steady, default=np.inf):
                 pooled = self._held_out(name, trials[name], budget).followed_by(self._fixed)
-                replicates = pooled.without_each_group().sigma()
-                outcomes.append(
-                    _Outcome(name, training[name], float(pooled.total().sigma()), replicates)
-                )
-        chosen = self._choose(outcomes)
+                outcomes.append(Outcome.of(name, training[name], pooled))
+        choice = best_candidate(outcomes, held_out=bool(self._task.folds))
+        chosen = choice.winner
         ceiling = None if self._several else trials["optimised edges"].ceiling
         validated = {outcome.name: outcome.sigma for outcome in outcomes}
-        return Binning(
+        binning = Binning(
             rules={**self._ordered(trials[chosen.name]), **self._task.fixed},
             channel_column=self._task.model.channel_column,
             method=chosen.name,
-            sigma=chosen.sigma,
-            sigma_error=jackknife_error(chosen.replicates),
             held_out=bool(self._task.folds),
             training_sigma=chosen.training_sigma,
             certified_gap=ceiling and max(float(np.log(ceiling * chosen.training_sigma**2)), 0.0),
@@ -157,14 +139,9 @@ class Search:
             candidates=tuple(
                 CandidateScore(name, validated.get(name), training[name]) for name in trials
             ),
-            _replicates=chosen.replicates,
+            **quoted(choice),
         )
-
-    def _choose(self, outcomes: list[_Outcome]) -> _Outcome:
-        best = min(outcomes, key=_Outcome.rank)
-        steady = min((o for o in outcomes if o.name not in _FREE), key=_Outcome.rank, default=best)
-        is_tie = is_level(steady.sigma, steady.replicates, best.sigma, best.replicates)
-        return steady if is_tie and self._task.folds else best
+        return Validated(binning, choice)
 
     def _held_out(self, name: str, trial: Trial, budget: Budget) -> Sums:
         """Every group's sums under the rule that never saw it."""
@@ -205,10 +182,11 @@ class Search:
         return {channel: rules[channel] for channel in self._task.on}
 
 
-def is_level(sigma: float, replicates: Floats, best: float, best_replicates: Floats) -> bool:
-    """Whether a sigma is within the paired error of the best one."""
-    error = min(paired_error(replicates, best_replicates), LARGEST_TIE)
-    return bool(np.isfinite(sigma) and sigma <= best * np.exp(error))
+def quoted(choice: Choice) -> dict[str, Any]:
+    """The fields of a `Binning` that give the winner's sigma, less its luck."""
+    factor = choice.optimism()
+    sigma, replicates = factor * choice.winner.sigma, factor * choice.winner.replicates
+    return {"sigma": sigma, "sigma_error": jackknife_error(replicates), "_replicates": replicates}
 
 
 def split_groups(n_folds: int, seed: int) -> list[Mask]:

@@ -15,6 +15,15 @@ N_GROUPS = 20
 Mask = NDArray[np.bool_]
 ALL_GROUPS = np.ones(N_GROUPS, dtype=bool)
 
+# Paley's Hadamard matrix, which needs N_GROUPS - 1 to be a prime of the form 4k + 3. Any two groups
+# share a half equally often, so these few halves have the covariance of all possible ones.
+_PRIME = N_GROUPS - 1
+_SPLITS = np.array(
+    [np.isin(range(N_GROUPS), (np.arange(_PRIME) ** 2 + at) % _PRIME) for at in range(_PRIME)]
+)
+_HALVES = np.concatenate([_SPLITS, ~_SPLITS[::-1]])
+N_HALVES = len(_HALVES)
+
 _ARRAYS = ("yields", "variances", "slopes", "gammas")
 _RIDGE = 1e-13
 # The signal counts as explained by the nuisances once less than this share of it is left.
@@ -86,6 +95,10 @@ class Sums:
     def without_each_group(self) -> Self:
         scale = N_GROUPS / (N_GROUPS - 1)
         return self._mapped(lambda values: (values.sum(axis=0) - values) * scale)
+
+    def in_each_half(self) -> Self:
+        """The totals of halves of the groups. The halves ``at`` and ``-1 - at`` make the whole."""
+        return self._mapped(lambda values: np.tensordot(2.0 * _HALVES, values, 1))
 
     def merged(self, bins: NDArray[np.intp], channels: NDArray[np.intp] | None = None) -> Self:
         """Add each of these bins into the new bin ``bins[old]``."""

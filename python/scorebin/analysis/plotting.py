@@ -121,7 +121,7 @@ def plot_bin_scan(scan: BinScan, *, ax: Axes | None = None) -> Figure:
             sigmas = np.where(np.isfinite(scan.sigma), scan.sigma, np.nan)
             ax.errorbar(scan.n_bins, sigmas, errors, marker="o", capsize=2, label="held out")
         ax.plot(scan.n_bins, scan.training_sigma, "--", color="0.4", label="training")
-        enough = scan.n_bins[scan.binnings.index(scan.smallest())]
+        enough = scan.n_bins[[b.n_bins for b in scan.binnings].index(scan.smallest().n_bins)]
         ax.axvline(enough, color="tab:green", linestyle=":", label=f"{enough} bins are enough")
         least = scan.training_sigma.min()
         ax.set_ylim(0.93 * least, min(ax.get_ylim()[1], 2.5 * least))
