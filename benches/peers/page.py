@@ -22,8 +22,8 @@ PEERS = {
 HEADING = """\
 | call | table | scorebin | against | it takes | ratio | target | retention | its retention |
 | --- | --- | --: | --- | --: | --: | --: | --: | --: |"""
-# A retention this far below the peer's misses the target, whatever the time.
-QUALITY_MARGIN = 1e-4
+# A retention below the peer's by more than its margin, if any, misses the target whatever the time.
+QUALITY_MARGINS = {"scorequant": 1e-4}
 
 
 class Run(NamedTuple):
@@ -46,7 +46,8 @@ def describe_machine() -> dict[str, Any]:
 
 
 def is_met(row: Row) -> bool:
-    is_worse = row.quality is not None and row.quality < row.peer_quality - QUALITY_MARGIN
+    margin = QUALITY_MARGINS.get(row.peer, 0.0)
+    is_worse = row.quality is not None and row.quality < row.peer_quality - margin
     return row.ratio >= row.target and not is_worse
 
 
