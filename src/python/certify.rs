@@ -11,7 +11,6 @@ use crate::certify::BranchAndBound;
 use crate::criterion::Objective;
 use crate::influence::Influence;
 use crate::problem::Merging;
-use crate::rule::Rule;
 use crate::solver::Partition;
 use crate::solver::strategy::Strategy;
 
@@ -73,7 +72,7 @@ fn certify<'py>(
             certificate.better.clone().unwrap_or(incumbent),
             n_bins,
         );
-        let rule = || Rule::new(best.sums.means(), criterion.value_and_metric(&best.sums).1);
+        let rule = || criterion.rule(&best.sums);
         problem.write_labels(&best.labels, rule, output, control)?;
         Ok(certificate)
     })?;
