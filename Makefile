@@ -35,7 +35,7 @@ $(TORCH_VENV)/.ready: pyproject.toml
 	touch $@
 
 test-torch: build $(TORCH_VENV)/.ready
-	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/test_torch_*.py tests/test_docs.py
+	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/decorrelation tests/test_docs.py
 	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy python/scorebin studies
 
 study-w-tagging study-single-top: study-%: build $(TORCH_VENV)/.ready

@@ -3,20 +3,20 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::RngExt;
-use scorebin::ceiling::Ceiling;
+use scorebin::data::frame::{Frame, FrameOptions};
+use scorebin::data::rows::Rows;
+use scorebin::data::table::Table;
 use scorebin::fit::soft::SoftBins;
-use scorebin::frame::{Frame, FrameOptions};
-use scorebin::linalg::{Matrix, Vector};
-use scorebin::parallel::Control;
-use scorebin::problem::{Merging, Problem};
-use scorebin::rows::Rows;
+use scorebin::measure::sums::Sums;
+use scorebin::scalar::ceiling::Ceiling;
+use scorebin::scalar::tilt::TiltSearch;
 use scorebin::scalar::{Intervals, Weighted, locate, thresholds};
+use scorebin::solver::problem::{Merging, Problem};
 use scorebin::solver::sample::Sampler;
 use scorebin::solver::search::stream;
 use scorebin::solver::strategy::Strategy;
-use scorebin::sums::Sums;
-use scorebin::table::Table;
-use scorebin::tilt::TiltSearch;
+use scorebin::support::linalg::{Matrix, Vector};
+use scorebin::support::parallel::Control;
 
 /// Calls `check` on a random problem of three columns.
 fn with_problem(

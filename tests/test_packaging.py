@@ -10,7 +10,7 @@ from typing import get_args
 
 import pytest
 
-from scorebin._extras import Extra
+from scorebin._base.extras import Extra
 
 PROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
 

@@ -10,9 +10,9 @@ use scorebin::analysis::edges::Grid;
 use scorebin::analysis::histogram::{factorise, locate, sum_columns};
 use scorebin::analysis::score_model::{Axis, Basis, Forms, cross_entropy};
 use scorebin::analysis::segments::Segments;
-use scorebin::blocks::Numbers;
-use scorebin::linalg::Matrix;
-use scorebin::parallel::Control;
+use scorebin::data::blocks::Numbers;
+use scorebin::support::linalg::Matrix;
+use scorebin::support::parallel::Control;
 
 const N_ROWS: usize = 1_000_000;
 const N_CELLS: usize = 256;

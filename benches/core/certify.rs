@@ -6,12 +6,12 @@ use criterion::{BenchmarkId, Criterion, Throughput, criterion_group};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use scorebin::certify::BranchAndBound;
-use scorebin::frame::{Frame, FrameOptions};
-use scorebin::influence::Influence;
-use scorebin::linalg::Matrix;
-use scorebin::parallel::Control;
-use scorebin::problem::{Merging, Problem};
-use scorebin::rows::Rows;
+use scorebin::data::frame::{Frame, FrameOptions};
+use scorebin::data::rows::Rows;
+use scorebin::measure::influence::Influence;
+use scorebin::solver::problem::{Merging, Problem};
+use scorebin::support::linalg::Matrix;
+use scorebin::support::parallel::Control;
 
 fn uniform(len: usize) -> Vec<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(0);

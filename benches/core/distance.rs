@@ -5,8 +5,8 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use scorebin::distance::{Wanted, correlation};
-use scorebin::parallel::Control;
+use scorebin::measure::distance::{Wanted, correlation};
+use scorebin::support::parallel::Control;
 
 fn distance_correlation(criterion: &mut Criterion) {
     let mut random = ChaCha8Rng::seed_from_u64(0);

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group};
-use scorebin::blocks::{Blocks, Numbers};
-use scorebin::parallel::first_failure;
+use scorebin::data::blocks::{Blocks, Numbers};
+use scorebin::support::parallel::first_failure;
 
 fn input(criterion: &mut Criterion) {
     let values = vec![1.0; 1_000_000];

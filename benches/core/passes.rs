@@ -1,15 +1,15 @@
 //! The kernels that pass over the rows once.
 
 use criterion::{Criterion, criterion_group};
-use scorebin::frame::{Frame, FrameOptions};
-use scorebin::linalg::Matrix;
-use scorebin::parallel::Control;
-use scorebin::problem::duplicates::number_distinct;
-use scorebin::rows::Rows;
-use scorebin::rule::Rule;
+use scorebin::data::frame::{Frame, FrameOptions};
+use scorebin::data::rows::Rows;
+use scorebin::measure::rule::Rule;
+use scorebin::measure::sums::Sums;
+use scorebin::solver::problem::duplicates::number_distinct;
 use scorebin::solver::sample::Sampler;
 use scorebin::solver::search::stream;
-use scorebin::sums::Sums;
+use scorebin::support::linalg::Matrix;
+use scorebin::support::parallel::Control;
 
 use crate::sample::{N_ROWS, Sample, group};
 

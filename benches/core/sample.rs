@@ -5,11 +5,11 @@ use std::time::Duration;
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
 use rand::RngExt;
-use scorebin::frame::{Frame, FrameOptions};
-use scorebin::parallel::Control;
-use scorebin::problem::{Merging, Problem};
-use scorebin::rows::Rows;
+use scorebin::data::frame::{Frame, FrameOptions};
+use scorebin::data::rows::Rows;
+use scorebin::solver::problem::{Merging, Problem};
 use scorebin::solver::search::stream;
+use scorebin::support::parallel::Control;
 
 pub const N_ROWS: usize = 100_000;
 

@@ -1,18 +1,18 @@
 //! The exchange, the scalar programme and the rule fits.
 
 use criterion::{Criterion, criterion_group};
-use scorebin::ceiling::Ceiling;
+use scorebin::certify::geometry::Geometry;
 use scorebin::fit::kmeans::KMeans;
 use scorebin::fit::path;
 use scorebin::fit::soft::SoftBins;
-use scorebin::geometry::Geometry;
-use scorebin::linalg::Vector;
-use scorebin::parallel::Control;
 use scorebin::scalar::Intervals;
+use scorebin::scalar::ceiling::Ceiling;
+use scorebin::scalar::tilt::TiltSearch;
 use scorebin::solver::exchange::Exchange;
 use scorebin::solver::search::Search;
 use scorebin::solver::strategy::Strategy;
-use scorebin::tilt::TiltSearch;
+use scorebin::support::linalg::Vector;
+use scorebin::support::parallel::Control;
 
 use crate::sample::{Sample, group};
 

@@ -2,10 +2,8 @@
 
 from scorebin import certify, information, ratios, results
 from scorebin._core import __version__
-from scorebin.bound import efficient_score_bound
-from scorebin.budget import scan_bin_budget
-from scorebin.components import LinearComponentScore, scores_from_components
-from scorebin.config import (
+from scorebin._scores.data.components import LinearComponentScore, scores_from_components
+from scorebin._scores.data.config import (
     DExchangeConfig,
     ExecutionConfig,
     KMeansConfig,
@@ -13,23 +11,29 @@ from scorebin.config import (
     ScalarDPConfig,
     SoftVoronoiConfig,
 )
-from scorebin.criteria import DOptimality, NormalizedTrace, ProfiledDOptimality
+from scorebin._scores.data.criteria import DOptimality, NormalizedTrace, ProfiledDOptimality
+from scorebin._scores.data.observations import (
+    GaussLegendreConfig,
+    IntegrationSource,
+    ObservationSample,
+)
+from scorebin._scores.data.provenance import ScoreProvenance
+from scorebin._scores.data.providers import ScoreFunction, ScoreProvider
+from scorebin._scores.data.sample import ScoreSample
+from scorebin._scores.data.schema import ScoreSchema
+from scorebin._scores.fit.bound import efficient_score_bound
+from scorebin._scores.fit.budget import scan_bin_budget
+from scorebin._scores.fit.partition import optimize_partition
+from scorebin._scores.fit.quantizer import fit_quantizer
+from scorebin._scores.measure.uncertainty import retention_uncertainty
+from scorebin._scores.rule.quantizer import Quantizer
 from scorebin.errors import ContractError, RefusalError, ScoreQuantError
-from scorebin.fitting import fit_quantizer
 from scorebin.information import (
     binned_fisher_information,
     fisher_information,
     information_report,
     profiled_information_report,
 )
-from scorebin.observations import GaussLegendreConfig, IntegrationSource, ObservationSample
-from scorebin.partition import optimize_partition
-from scorebin.provenance import ScoreProvenance
-from scorebin.providers import ScoreFunction, ScoreProvider
-from scorebin.quantizer import Quantizer
-from scorebin.schema import ScoreSchema
-from scorebin.sources import ScoreSample
-from scorebin.uncertainty import retention_uncertainty
 
 __all__ = [
     "ContractError",

@@ -4,13 +4,13 @@ from typing import Any, TypedDict, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._frame import Rows
-from scorebin._task import Task
-from scorebin._types import Floats, Labels
+from scorebin._base.types import Floats, Labels
+from scorebin._scores.data.config import KMeansConfig, SoftVoronoiConfig
+from scorebin._scores.fit.partition import SearchSettings
+from scorebin._scores.measure.frame import Rows
+from scorebin._scores.measure.task import Task
 from scorebin.analysis._rules import Features
 from scorebin.certify import CertificationConfig
-from scorebin.config import KMeansConfig, SoftVoronoiConfig
-from scorebin.partition import Plan
 
 __version__: str
 
@@ -84,7 +84,7 @@ def predict(
     centres: Floats,
     metric: Floats,
 ) -> Labels: ...
-def optimize(task: Task, plan: Plan, initial_labels: Labels | None) -> Solved: ...
+def optimize(task: Task, settings: SearchSettings, initial_labels: Labels | None) -> Solved: ...
 def best_move(
     task: Task, labels: Labels, tolerance: float
 ) -> tuple[int, int, float, float] | None: ...

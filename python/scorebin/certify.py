@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from scorebin import _core
-from scorebin._progress import shows_progress
-from scorebin._settings import as_bin_count, as_integer, as_number
-from scorebin._task import Task, checked_labels
-from scorebin._value import Value
-from scorebin.config import ExecutionConfig
-from scorebin.criteria import Criterion, NormalizedTrace, ProfiledDOptimality
+from scorebin._base.progress import shows_progress
+from scorebin._base.settings import as_bin_count, as_integer, as_number
+from scorebin._base.value import Value
+from scorebin._scores.data.config import ExecutionConfig
+from scorebin._scores.data.criteria import Criterion, NormalizedTrace, ProfiledDOptimality
+from scorebin._scores.data.sample import as_sample
+from scorebin._scores.fit.partition import refuse_empty_bins, refuse_trace
+from scorebin._scores.measure.task import Task, checked_labels
+from scorebin._scores.results.certificate import PartitionCertificate, StabilityReport
 from scorebin.errors import ContractError
-from scorebin.partition import refuse_empty_bins, refuse_trace
-from scorebin.results.certificate import PartitionCertificate, StabilityReport
-from scorebin.sources import as_sample
 
 __all__ = ["CertificationConfig", "certify_partition", "exchange_stability_report"]
 

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import check_same_rows
-from scorebin._binned import Binned
-from scorebin._input import as_table, require
-from scorebin._lazy import is_lazy
-from scorebin._task import Task, checked_labels
-from scorebin._types import Floats
-from scorebin.config import ExecutionConfig
-from scorebin.criteria import Criterion, DOptimality, ProfiledDOptimality
-from scorebin.errors import ContractError
-from scorebin.reports import (
+from scorebin._base.arrays import check_same_rows
+from scorebin._base.input import as_table, require
+from scorebin._base.lazy import is_lazy
+from scorebin._base.types import Floats
+from scorebin._scores.data.config import ExecutionConfig
+from scorebin._scores.data.criteria import Criterion, DOptimality, ProfiledDOptimality
+from scorebin._scores.data.sample import as_sample
+from scorebin._scores.data.schema import ScoreSchema
+from scorebin._scores.measure.binned import Binned
+from scorebin._scores.measure.reports import (
     InformationReport,
     ProfiledInformationReport,
     profiled_report_on,
     report_on,
 )
-from scorebin.schema import ScoreSchema
-from scorebin.sources import as_sample
+from scorebin._scores.measure.task import Task, checked_labels
+from scorebin.errors import ContractError
 
 __all__ = [
     "binned_fisher_information",
@@ -42,7 +42,7 @@ def fisher_information(
 ) -> Floats:
     """Return the unbinned information, the sum of ``w s s'``."""
     if is_lazy(scores):
-        from scorebin.dask._reports import unbinned_task
+        from scorebin._scores.lazy.reports import unbinned_task
 
         frame = unbinned_task(scores, weights, execution).frame
     else:
@@ -179,7 +179,7 @@ def _sum_by_label(
     schema: ScoreSchema | None = None,
 ) -> tuple[Task, Binned]:
     if is_lazy(scores):
-        from scorebin.dask._reports import sum_by_label
+        from scorebin._scores.lazy.reports import sum_by_label
 
         return sum_by_label(
             scores, assignments, weights, n_bins, criterion, rank_rtol, execution, schema

@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._arrays import check_same_rows, named_columns, real_array
-from scorebin._extras import needs_extra
-from scorebin._frame import Rows
-from scorebin._input import as_table, as_vector, as_weights
-from scorebin._lazy import refuse_lazy
-from scorebin._settings import as_choice
-from scorebin._task import Task
-from scorebin._types import Labels
-from scorebin.config import ExecutionConfig, QuantizerConfig
-from scorebin.criteria import Criterion
+from scorebin._base.arrays import check_same_rows, named_columns, real_array
+from scorebin._base.extras import needs_extra
+from scorebin._base.input import as_table, as_vector, as_weights
+from scorebin._base.lazy import refuse_lazy
+from scorebin._base.settings import as_choice
+from scorebin._base.types import Labels
+from scorebin._scores.data.config import ExecutionConfig, QuantizerConfig
+from scorebin._scores.data.criteria import Criterion
+from scorebin._scores.data.sample import ScoreSample, borrow_sample
+from scorebin._scores.data.schema import ScoreSchema
+from scorebin._scores.fit.quantizer import fit_quantizer
+from scorebin._scores.measure.frame import Rows
+from scorebin._scores.measure.task import Task
+from scorebin._scores.results.fit import retention_under
 from scorebin.errors import ContractError
-from scorebin.fitting import fit_quantizer
-from scorebin.results.fit import retention_under
-from scorebin.schema import ScoreSchema
-from scorebin.sources import ScoreSample, borrow_sample
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, TransformerMixin

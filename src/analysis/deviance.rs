@@ -1,6 +1,7 @@
 //! Each bin's part of the Poisson deviance, with its simulation error profiled (Barlow-Beeston).
 
-use crate::{Error, Result, parallel};
+use crate::support::parallel;
+use crate::{Error, Result};
 
 const IMPOSSIBLE: (f64, f64, f64) = (f64::INFINITY, f64::NAN, f64::NAN);
 const BINS_PER_TASK: usize = 1 << 14;

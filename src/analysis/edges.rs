@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::segments::{Segments, infeasible};
-use crate::linalg::{Cholesky, Matrix, Vector, add_scaled, column, equilibrate};
-use crate::parallel::Control;
-use crate::tilt::{Probe, TiltSearch};
+use crate::scalar::tilt::{Probe, TiltSearch};
+use crate::support::linalg::{Cholesky, Matrix, Vector, add_scaled, column, equilibrate};
+use crate::support::parallel::Control;
 use crate::{Error, Result};
 
 /// A direction with less than this share of its information left counts as explained.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::blocks::Numbers;
-use crate::parallel::{self, Control};
+use crate::data::blocks::Numbers;
+use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
 const ROWS_PER_TASK: usize = 1 << 16;

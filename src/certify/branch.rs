@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::path::{Path, Points};
 use crate::Result;
-use crate::parallel::Control;
-use crate::table::Label;
+use crate::data::table::Label;
+use crate::support::parallel::Control;
 
 /// The longest tail whose optimum was proved.
 pub struct Tail {

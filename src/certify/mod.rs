@@ -7,16 +7,17 @@
 //! table, and bounds the rows that it has not placed yet by their own optimum ("Russian dolls").
 
 mod branch;
+pub mod geometry;
 mod path;
 
 use std::ops::Range;
 
 use self::branch::Search;
 use self::path::Points;
-use crate::criterion::Criterion;
-use crate::parallel::Control;
-use crate::sums::Sums;
-use crate::table::{Label, Table};
+use crate::data::table::{Label, Table};
+use crate::measure::criterion::Criterion;
+use crate::measure::sums::Sums;
+use crate::support::parallel::Control;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -120,9 +121,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::frame::{Frame, FrameOptions};
-    use crate::linalg::Matrix;
-    use crate::rows::Rows;
+    use crate::data::frame::{Frame, FrameOptions};
+    use crate::data::rows::Rows;
+    use crate::support::linalg::Matrix;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 48, rng_seed: proptest::test_runner::RngSeed::Fixed(0), ..ProptestConfig::default() })]

@@ -1,8 +1,8 @@
 //! The rows in the order of the search, and the bins along one path of its tree.
 
-use crate::linalg::{Matrix, add_scaled, column, dot};
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::measure::sums::Sums;
+use crate::support::linalg::{Matrix, add_scaled, column, dot};
 
 /// A step that leaves less than this share of the determinant makes the information singular.
 const LOST: f64 = 1e-15;

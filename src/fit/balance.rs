@@ -5,12 +5,12 @@
 //! sums into the bins turns the tilt back; the secant through one such probe says how much.
 
 use crate::Result;
-use crate::criterion::{Criterion, Objective};
-use crate::parallel::Control;
-use crate::problem::Problem;
-use crate::rule::Rule;
+use crate::measure::criterion::{Criterion, Objective};
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
 use crate::solver::Partition;
-use crate::sums::Sums;
+use crate::solver::problem::Problem;
+use crate::support::parallel::Control;
 
 const MAX_STEPS: usize = 3;
 /// A shortfall that is not worth a step, in nats.

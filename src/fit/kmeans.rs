@@ -1,15 +1,15 @@
 //! Weighted k-means.
 
 use crate::Result;
-use crate::criterion::{Criterion, Trace};
-use crate::linalg::Matrix;
-use crate::parallel::{self, Control};
+use crate::data::table::Table;
+use crate::measure::criterion::{Criterion, Trace};
+use crate::measure::sums::Sums;
 use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
 use crate::solver::lloyd::{Steps, ascend};
 use crate::solver::search::Search;
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::support::linalg::Matrix;
+use crate::support::parallel::{self, Control};
 
 #[derive(Debug, Clone, Copy)]
 pub struct KMeans {

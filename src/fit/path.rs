@@ -6,18 +6,18 @@
 
 use super::balance::balanced_rule;
 use crate::Result;
-use crate::ceiling::Ceiling;
-use crate::criterion::{Criterion, RIDGE};
-use crate::parallel::{self, Control};
-use crate::problem::Problem;
-use crate::rule::Rule;
+use crate::measure::criterion::{Criterion, RIDGE};
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
+use crate::scalar::ceiling::Ceiling;
+use crate::scalar::tilt::TiltSearch;
 use crate::solver::Partition;
 use crate::solver::exchange::{Exchange, Outcome};
+use crate::solver::problem::Problem;
 use crate::solver::sample::Sampler;
 use crate::solver::search::{Search, stream};
 use crate::solver::starts::k_means_in_blend;
-use crate::sums::Sums;
-use crate::tilt::TiltSearch;
+use crate::support::parallel::{self, Control};
 
 /// The least nuisance information that bins may keep, in units of its sampling noise.
 const FLOOR: f64 = 15.0;

@@ -12,8 +12,8 @@ use crate::analysis::edges::Grid;
 use crate::analysis::histogram;
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
-use crate::blocks::Numbers;
-use crate::linalg::Matrix;
+use crate::data::blocks::Numbers;
+use crate::support::linalg::Matrix;
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Table<'py> = PyReadonlyArray2<'py, f64>;

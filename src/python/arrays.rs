@@ -8,9 +8,10 @@ use numpy::{
 use pyo3::prelude::*;
 
 use super::runner::run;
-use crate::blocks::{Blocks, Numbers};
-use crate::linalg::Matrix;
-use crate::{Error, parallel};
+use crate::Error;
+use crate::data::blocks::{Blocks, Numbers};
+use crate::support::linalg::Matrix;
+use crate::support::parallel;
 
 /// The array's elements in row-major order. `as_slice` alone would also accept Fortran order.
 pub fn slice<'a, T: Element, D: Dimension>(

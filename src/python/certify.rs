@@ -8,10 +8,10 @@ use super::scores::PyRows;
 use super::task::Task;
 use crate::Error;
 use crate::certify::BranchAndBound;
-use crate::criterion::Objective;
-use crate::influence::Influence;
-use crate::problem::Merging;
+use crate::measure::criterion::Objective;
+use crate::measure::influence::Influence;
 use crate::solver::Partition;
+use crate::solver::problem::Merging;
 use crate::solver::strategy::Strategy;
 
 /// `scorebin.certify.CertificationConfig`.

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::slice;
 use super::runner::run;
-use crate::distance::{Wanted, correlation};
+use crate::measure::distance::{Wanted, correlation};
 
 type Gradient<'py> = Option<Bound<'py, PyArray1<f64>>>;
 

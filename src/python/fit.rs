@@ -6,14 +6,14 @@ use pyo3::prelude::*;
 use super::arrays::{Array2, from_matrix, to_matrix};
 use super::scores::to_rule;
 use super::task::{History, Task};
-use crate::criterion::Trace;
 use crate::fit::kmeans::KMeans;
 use crate::fit::path::{self, Candidate};
 use crate::fit::soft::{Annealing, SoftFit};
-use crate::linalg::Vector;
-use crate::rule::Rule;
+use crate::measure::criterion::Trace;
+use crate::measure::rule::Rule;
 use crate::scalar::Intervals;
 use crate::solver::search::Search;
+use crate::support::linalg::Vector;
 
 /// `scorebin.KMeansConfig`.
 #[derive(FromPyObject)]

@@ -5,21 +5,21 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array2, from_matrix, slice};
 use super::task::{History, Task};
-use crate::ceiling::Ceiling;
-use crate::geometry::Geometry;
-use crate::problem::Merging;
+use crate::certify::geometry::Geometry;
+use crate::scalar::ceiling::Ceiling;
+use crate::scalar::tilt::TiltSearch;
 use crate::solver::exchange::{Exchange, Stride, Wanted};
+use crate::solver::problem::Merging;
 use crate::solver::search::Search;
 use crate::solver::strategy::{Seeding, Strategy};
-use crate::tilt::TiltSearch;
 
-/// `scorebin.partition.Plan`: what a config asks of the exchange.
+/// `scorebin._scores.fit.partition.SearchSettings`: what a config asks of the exchange.
 #[derive(FromPyObject)]
 #[expect(
     clippy::struct_excessive_bools,
     reason = "they mirror the config's flags"
 )]
-struct Plan {
+struct SearchSettings {
     seed: u64,
     n_starts: usize,
     n_restarts: usize,
@@ -33,7 +33,7 @@ struct Plan {
     collapse_duplicates: Option<bool>,
 }
 
-impl Plan {
+impl SearchSettings {
     fn strategy(&self) -> Strategy {
         let seeding = match (self.is_certified, self.is_random) {
             (true, _) => Seeding::Certified,
@@ -83,12 +83,12 @@ struct Solved<'py> {
 fn optimize<'py>(
     py: Python<'py>,
     task: Task<'py>,
-    plan: Plan,
+    settings: SearchSettings,
     initial_labels: Option<PyReadonlyArray1<'py, i32>>,
 ) -> PyResult<Solved<'py>> {
     let initial_labels = initial_labels.as_ref().map(slice).transpose()?;
     let merging = Merging {
-        duplicates: plan.collapse_duplicates,
+        duplicates: settings.collapse_duplicates,
         ..task.merging()
     };
     let (labels, (solution, criterion)) = task.label(merging, |problem, output, control| {
@@ -97,7 +97,7 @@ fn optimize<'py>(
             .transpose()?;
         let solution = Strategy {
             initial_labels,
-            ..plan.strategy()
+            ..settings.strategy()
         }
         .solve(problem, control)?;
         let rule = || solution.outcome.rule(&problem.criterion);

@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::parallel::Control;
+use crate::support::parallel::Control;
 use crate::{Error, Result};
 
 pyo3::import_exception!(scorebin.errors, ContractError);
@@ -99,7 +99,7 @@ fn wait<T>(receiver: &Receiver<PyResult<T>>, control: &Control) -> PyResult<T> {
 
 fn poll(py: Python<'_>, control: &Control) -> PyResult<()> {
     py.check_signals()?;
-    py.import("scorebin._progress")?
+    py.import("scorebin._base.progress")?
         .call_method1("count_steps", control.progress())
         .map(drop)
 }

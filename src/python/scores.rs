@@ -5,13 +5,13 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array2, PyBlock, from_matrix, slice, to_blocks, to_matrix, unfilled};
 use super::runner::run;
-use crate::frame::{Frame, FrameOptions};
-use crate::parallel::Control;
-use crate::problem::duplicates;
-use crate::rows::Rows;
-use crate::rule::Rule;
+use crate::data::frame::{Frame, FrameOptions};
+use crate::data::rows::Rows;
+use crate::measure::rule::Rule;
+use crate::solver::problem::duplicates;
+use crate::support::parallel::Control;
 
-/// `scorebin._frame.Rows`: scores, weights and the threads to use on them.
+/// `scorebin._scores.measure.frame.Rows`: scores, weights and the threads to use on them.
 #[derive(FromPyObject)]
 pub struct PyRows<'py> {
     scores: PyReadonlyArray2<'py, f64>,
@@ -43,7 +43,7 @@ impl<'py> PyRows<'py> {
     }
 }
 
-/// The fields of `scorebin._frame.Frame` that the core reads.
+/// The fields of `scorebin._scores.measure.frame.Frame` that the core reads.
 #[derive(FromPyObject)]
 pub struct PyFrame<'py> {
     matrix: PyReadonlyArray2<'py, f64>,

@@ -5,16 +5,16 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array2, from_matrix};
 use super::scores::{PyFrame, PyRows, labelling};
-use crate::frame::Frame;
-use crate::linalg::Matrix;
-use crate::parallel::Control;
-use crate::problem::{Merging, Problem};
-use crate::sums::Sums;
+use crate::data::frame::Frame;
+use crate::measure::sums::Sums;
+use crate::solver::problem::{Merging, Problem};
+use crate::support::linalg::Matrix;
+use crate::support::parallel::Control;
 
 /// A search can be long on any table, so it always runs where Ctrl-C can reach it.
 const SEARCH_COST: usize = usize::MAX;
 
-/// `scorebin._task.Task`: the rows, their frame and the bins wanted.
+/// `scorebin._scores.measure.task.Task`: the rows, their frame and the bins wanted.
 #[derive(FromPyObject)]
 pub struct Task<'py> {
     rows: PyRows<'py>,

@@ -5,13 +5,13 @@ use pulp::Simd;
 use super::projection::Projection;
 use super::{Weighted, locate, sieve, thresholds};
 use crate::Result;
-use crate::buffer::Buffer;
-use crate::linalg::Vector;
-use crate::parallel::{self, Control};
-use crate::rule::Rule;
-use crate::simd::TILE;
+use crate::data::table::{Label, Table};
+use crate::measure::rule::Rule;
 use crate::solver::Partition;
-use crate::table::{Label, Table};
+use crate::support::buffer::Buffer;
+use crate::support::linalg::Vector;
+use crate::support::parallel::{self, Control};
+use crate::support::simd::TILE;
 
 /// Tiles in one task.
 const RUN: usize = 512;

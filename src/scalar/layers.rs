@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::stretch::Stretches;
 use crate::Result;
-use crate::parallel::Control;
+use crate::support::parallel::Control;
 
 /// The positions, between stretches, at which one cut may lie.
 pub type Window = RangeInclusive<usize>;

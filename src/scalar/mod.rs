@@ -1,5 +1,6 @@
 //! The exact partition of weighted values into intervals of least squared error.
 
+pub mod ceiling;
 mod intervals;
 mod layers;
 mod point;
@@ -7,12 +8,13 @@ mod projection;
 mod search;
 mod sieve;
 mod stretch;
+pub mod tilt;
 
 pub use self::intervals::Intervals;
 pub use self::point::Weighted;
 use self::search::Search;
 use crate::Result;
-use crate::parallel::{self, Control};
+use crate::support::parallel::{self, Control};
 
 /// Sorts `points`, and returns the least value of each bin but the first. Equal values share a
 /// bin, so there are fewer than `n_bins` bins exactly when there are fewer distinct values.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::simd::{Lane, Pack};
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::support::simd::{Lane, Pack};
 
 /// The values `z . direction`. Every reading of a row gives the same bits.
 pub struct Projection<'a> {

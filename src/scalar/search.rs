@@ -14,7 +14,7 @@ use super::ordered_bits;
 use super::point::Point;
 use super::stretch::{Stretch, Stretches, sum};
 use crate::Result;
-use crate::parallel::{self, Control};
+use crate::support::parallel::{self, Control};
 
 /// Each round multiplies the number of open blocks by this.
 const GROWTH: usize = 4;

@@ -8,8 +8,8 @@ use super::point::{Point, Weighted};
 use super::projection::Projection;
 use super::search::Search;
 use crate::Result;
-use crate::parallel::{self, Control};
-use crate::simd::TILE;
+use crate::support::parallel::{self, Control};
+use crate::support::simd::TILE;
 
 const PROBES: usize = 2048;
 

@@ -1,8 +1,8 @@
 //! The working set: a dense copy of the rows nearest to a boundary between bins.
 
 use super::partition::Partition;
-use crate::parallel;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::support::parallel;
 
 pub struct Band {
     rows: Vec<u32>,

@@ -7,13 +7,13 @@ use pulp::Simd;
 use super::band::Band;
 use super::partition::Partition;
 use crate::Result;
-use crate::buffer::Buffer;
-use crate::criterion::Objective;
-use crate::parallel::{self, Control};
-use crate::rule::Rule;
-use crate::simd::TILE;
-use crate::sums::Sums;
-use crate::table::{Label, Table};
+use crate::data::table::{Label, Table};
+use crate::measure::criterion::Objective;
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
+use crate::support::buffer::Buffer;
+use crate::support::parallel::{self, Control};
+use crate::support::simd::TILE;
 
 /// The share of the rows in the working set, and the steps before it is chosen again.
 const BAND_SHARE: f64 = 0.12;

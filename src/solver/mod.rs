@@ -1,9 +1,10 @@
-//! Searching for the best partition of a [`Problem`](crate::problem::Problem).
+//! Searching for the best partition of a [`Problem`](crate::solver::problem::Problem).
 
 mod band;
 pub mod exchange;
 pub mod lloyd;
 mod partition;
+pub mod problem;
 pub mod sample;
 pub mod search;
 mod shake;

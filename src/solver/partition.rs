@@ -1,10 +1,10 @@
 //! Labels of a table together with their sums.
 
-use crate::linalg::column;
-use crate::parallel;
-use crate::rule::Rule;
-use crate::sums::Sums;
-use crate::table::{Label, Table};
+use crate::data::table::{Label, Table};
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
+use crate::support::linalg::column;
+use crate::support::parallel;
 
 #[derive(Debug, Clone)]
 pub struct Partition {

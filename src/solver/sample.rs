@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use rand::{Rng, RngExt};
 
-use crate::parallel;
-use crate::simd::TILE;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::support::parallel;
+use crate::support::simd::TILE;
 
 /// Tiles in one task.
 const RUN: usize = 1024;

@@ -7,11 +7,11 @@ use super::lloyd::{Limits, converge};
 use super::partition::Partition;
 use super::search::{Search, stream};
 use crate::Result;
-use crate::criterion::{Objective, RIDGE};
-use crate::linalg::separations;
-use crate::parallel::{self, Control};
-use crate::problem::Problem;
-use crate::rule::Rule;
+use crate::measure::criterion::{Objective, RIDGE};
+use crate::measure::rule::Rule;
+use crate::solver::problem::Problem;
+use crate::support::linalg::separations;
+use crate::support::parallel::{self, Control};
 
 const MAX_STEPS: usize = 100;
 

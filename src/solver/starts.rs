@@ -6,13 +6,13 @@ use super::exchange::Anchored;
 use super::partition::Partition;
 use super::search::{Candidate, Search, stream};
 use crate::Result;
-use crate::ceiling::Ceiling;
-use crate::criterion::{Objective, RIDGE, Trace};
-use crate::linalg::{Matrix, Vector};
-use crate::parallel::{self, Control};
-use crate::problem::Problem;
+use crate::data::table::Label;
+use crate::measure::criterion::{Objective, RIDGE, Trace};
 use crate::scalar::Intervals;
-use crate::table::Label;
+use crate::scalar::ceiling::Ceiling;
+use crate::solver::problem::Problem;
+use crate::support::linalg::{Matrix, Vector};
+use crate::support::parallel::{self, Control};
 
 /// A gap to the ceiling that is not worth further attempts, in nats.
 const CLOSED_GAP: f64 = 5e-7;

@@ -5,12 +5,12 @@ use super::lloyd::{Steps, ascend};
 use super::partition::Partition;
 use super::search::Search;
 use super::{shake, starts};
-use crate::ceiling::Ceiling;
-use crate::criterion::Objective;
-use crate::parallel::{self, Control};
-use crate::problem::Problem;
-use crate::table::Label;
-use crate::tilt::TiltSearch;
+use crate::data::table::Label;
+use crate::measure::criterion::Objective;
+use crate::scalar::ceiling::Ceiling;
+use crate::scalar::tilt::TiltSearch;
+use crate::solver::problem::Problem;
+use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
 /// Where shaking pays, it takes over from fresh starts after this many batches, for as many more.

@@ -6,8 +6,8 @@ import pytest
 
 import scorebin as sq
 from scorebin import information, ratios
-from scorebin._input import MAX_COLUMNS
-from scorebin._settings import MAX_BINS
+from scorebin._base.input import MAX_COLUMNS
+from scorebin._base.settings import MAX_BINS
 
 from .calls import (
     CEILINGS,

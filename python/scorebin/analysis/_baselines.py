@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorebin._settings import as_choice, as_integer, as_number
+from scorebin._base.settings import as_choice, as_integer, as_number
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._candidates import grids_on

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._arrays import snapshot
-from scorebin._input import as_vector
-from scorebin._types import Floats
+from scorebin._base.arrays import snapshot
+from scorebin._base.input import as_vector
+from scorebin._base.types import Floats
 from scorebin.analysis._rows import as_text
 from scorebin.analysis._rules import EdgeRule, Rule, Rules, bin_ranges
 from scorebin.analysis._sample import SINGLE_CHANNEL

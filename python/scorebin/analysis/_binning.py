@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from scorebin._input import as_table
-from scorebin._lazy import is_lazy
-from scorebin._settings import as_flag, listed
-from scorebin._types import Floats, Labels
-from scorebin._value import Value
+from scorebin._base import json_text
+from scorebin._base.files import write_atomically
+from scorebin._base.input import as_table
+from scorebin._base.lazy import is_lazy
+from scorebin._base.settings import as_flag, listed
+from scorebin._base.types import Floats, Labels
+from scorebin._base.value import Value
 from scorebin.analysis import _cpp, _export
 from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
@@ -22,9 +24,6 @@ from scorebin.analysis._rules import EdgeRule, Rules, columns_of, label_rows, ru
 from scorebin.analysis._source import Source
 from scorebin.analysis._sums import N_GROUPS
 from scorebin.errors import ContractError
-from scorebin.storage import json_format
-from scorebin.storage.document import check_version
-from scorebin.storage.files import write_atomically
 
 if TYPE_CHECKING:
     from hist import Hist
@@ -120,7 +119,7 @@ class Binning(Value):
             columns in the order of `columns` does too. Dask gives a lazy result.
         """
         if is_lazy(events):
-            from scorebin.dask._events import predict
+            from scorebin.analysis._lazy_table import predict
 
             channel = [] if self.channel_column is None else [self.channel_column]
             return cast(Labels, predict(events, [*self.columns, *channel], self.predict))
@@ -197,7 +196,7 @@ class Binning(Value):
         # A list, because tools that sort a JSON object's keys would renumber the bins.
         rules = [{"channel": name, **rule.to_dict()} for name, rule in self.rules.items()]
         content = {**self.to_dict(), "rules": rules, "replicates": self._replicates}
-        return json_format.dumps({**header, **content}) + "\n"
+        return json_text.dumps({**header, **content}) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write `to_json` at exactly this path, replacing any file there in one step."""
@@ -213,9 +212,7 @@ class Binning(Value):
     def from_json(cls, text: str | bytes, title: str = "the text") -> "Binning":
         """Read what `to_json` returned; ``title`` names it in a message."""
         try:
-            return _from_document(
-                json_format.loads(text.encode() if isinstance(text, str) else text)
-            )
+            return _from_document(json_text.loads(text.encode() if isinstance(text, str) else text))
         except KeyError as error:
             cause = f"it lacks the part {error}"
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -246,9 +243,7 @@ def _number(saved: Any) -> float | None:
 
 
 def _from_document(saved: Mapping[str, Any]) -> Binning:
-    if saved["format"] != _FORMAT:
-        raise ContractError(f"its format is {saved['format']!r:.40}, not {_FORMAT!r}")
-    check_version(saved)
+    json_text.check_header(saved, _FORMAT)
     rules = {rule["channel"]: rule_from_dict(rule) for rule in saved["rules"]}
     names = [*rules, saved["method"], saved["channel_column"] or ""]
     if not rules or len(rules) < len(saved["rules"]) or not all(isinstance(n, str) for n in names):

@@ -7,7 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scorebin import _core
-from scorebin._types import Floats
+from scorebin._base.types import Floats
+from scorebin._scores.data.criteria import DOptimality
+from scorebin._scores.data.sample import ScoreSample
+from scorebin._scores.fit.quantizer import fit_quantizer
+from scorebin._scores.rule.quantizer import Quantizer
 from scorebin.analysis._directions import threatening_directions
 from scorebin.analysis._division import (
     Budget,
@@ -24,11 +28,7 @@ from scorebin.analysis._rules import EdgeRule, Rule, Rules, bin_ranges
 from scorebin.analysis._score_model import FIT_ROWS, TRIAL_ROWS, Fitted, ScoreFitter
 from scorebin.analysis._source import Points, Source
 from scorebin.analysis._sums import ALL_GROUPS, Mask, Sums, covariance_of, shares_of
-from scorebin.criteria import DOptimality
 from scorebin.errors import ScoreQuantError
-from scorebin.fitting import fit_quantizer
-from scorebin.quantizer import Quantizer
-from scorebin.sources import ScoreSample
 
 # Spare cells let the merging follow the true templates; too many let it follow their noise.
 _CELLS_PER_BIN = (1.5, 4.0)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.analysis._sums import N_HALVES, Sums, paired_error
 
 # These follow every fluctuation of the templates, so they must win by more than the error.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from scorebin._progress import counted, shows_progress
-from scorebin._value import Value
+from scorebin._base.progress import counted, shows_progress
+from scorebin._base.value import Value
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits

@@ -6,7 +6,7 @@ They are returned as rows, of which the first holds the signal strength.
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 
 _MAX_THREATS = 5
 # Up to this many parameters, finding the combinations costs more than it saves.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._arrays import packed
-from scorebin._types import Floats
+from scorebin._base.arrays import packed
+from scorebin._base.types import Floats
 from scorebin.analysis._directions import measured_directions
 from scorebin.analysis._limits import (
     BinLimits,

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from scorebin._settings import listed
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.settings import listed
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 from scorebin.analysis._binned import as_source
 from scorebin.analysis._limits import BinLimits, broken_limits
 from scorebin.analysis._rules import Rules

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scorebin._extras import needs_extra
-from scorebin._input import as_vector
-from scorebin._types import Floats
+from scorebin._base.extras import needs_extra
+from scorebin._base.input import as_vector
+from scorebin._base.types import Floats
 from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._rules import EdgeRule, Rules, bin_ranges
 from scorebin.analysis._source import Source, Templates

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.analysis._rows import Index
 from scorebin.analysis._rules import EdgeRule
 from scorebin.analysis._source import Axis

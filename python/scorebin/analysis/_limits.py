@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorebin._settings import as_flag, as_number
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.settings import as_flag, as_number
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 from scorebin.analysis._rows import as_text
 from scorebin.analysis._source import check_known
 from scorebin.analysis._sums import Mask, Sums

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorebin._arrays import packed
-from scorebin._progress import progress
-from scorebin._types import Floats, Labels
+from scorebin._base.arrays import packed
+from scorebin._base.progress import progress
+from scorebin._base.types import Floats, Labels
 from scorebin.analysis._rules import SINGLE_BIN, Features, Rules, columns_of, label_rows
 from scorebin.analysis._sample import Cells, Events, Layout, Sample, VariedWeight
 from scorebin.analysis._source import Axis, Points, Source, Templates, check_known, mirrored

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorebin._progress import counted, shows_progress
-from scorebin._settings import as_integer, as_number, listed
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.progress import counted, shows_progress
+from scorebin._base.settings import as_integer, as_number, listed
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 from scorebin.analysis._binned import BinnedModel, as_source
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._choice import LARGEST_TIE, first_level

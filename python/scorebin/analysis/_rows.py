@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._arrays import check_same_rows, named_columns, packed, real_array
-from scorebin._input import column_positions
-from scorebin._lazy import is_lazy
-from scorebin._types import Floats, Labels
+from scorebin._base.arrays import check_same_rows, named_columns, packed, real_array
+from scorebin._base.input import column_positions
+from scorebin._base.lazy import is_lazy
+from scorebin._base.types import Floats, Labels
 from scorebin.errors import ContractError
 
 MAX_CATEGORIES = 256
@@ -35,7 +35,7 @@ class Table(Protocol):
 def as_events(events: Any, title: str) -> Table:
     """Wrap a user's table."""
     if is_lazy(events):
-        from scorebin.dask._events import LazyEvents
+        from scorebin.analysis._lazy_table import LazyEvents
 
         return LazyEvents(events, title)
     return Rows(events, title)

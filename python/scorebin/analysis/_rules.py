@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._arrays import packed, snapshot
-from scorebin._edges import as_inner_edges
-from scorebin._input import as_labels, as_table
-from scorebin._settings import as_integer, as_number
-from scorebin._types import Floats, Labels
-from scorebin._value import Value
+from scorebin._base.arrays import packed, snapshot
+from scorebin._base.edges import as_inner_edges
+from scorebin._base.input import as_labels, as_table
+from scorebin._base.settings import as_integer, as_number
+from scorebin._base.types import Floats, Labels
+from scorebin._base.value import Value
 from scorebin.analysis._rows import Index, Rows
 from scorebin.errors import ContractError
 

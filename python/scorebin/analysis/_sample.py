@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._input import column_positions
-from scorebin._types import Floats, Labels
+from scorebin._base.input import column_positions
+from scorebin._base.types import Floats, Labels
 from scorebin.analysis._rows import Index, Rows, Table, as_events, as_text, is_table, rows_by_code
 from scorebin.analysis._sums import N_GROUPS
 from scorebin.errors import ContractError

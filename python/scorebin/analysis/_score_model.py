@@ -14,8 +14,8 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from scorebin import _core
-from scorebin._arrays import packed
-from scorebin._types import Floats, Labels
+from scorebin._base.arrays import packed
+from scorebin._base.types import Floats, Labels
 from scorebin.analysis._division import LimitsError
 from scorebin.analysis._model import Model
 from scorebin.analysis._rules import SINGLE_BIN, Axis, Features, ScoreRule

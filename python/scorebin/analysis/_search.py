@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorebin._blas import serial_blas
-from scorebin._progress import counted
-from scorebin._types import Floats
+from scorebin._base.progress import counted
+from scorebin._base.threads import serial_blas
+from scorebin._base.types import Floats
 from scorebin.analysis._binning import Binning, CandidateScore
 from scorebin.analysis._candidates import (
     Candidate,

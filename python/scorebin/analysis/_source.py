@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from scorebin._settings import listed
-from scorebin._types import Floats, Labels
-from scorebin._value import Value
+from scorebin._base.settings import listed
+from scorebin._base.types import Floats, Labels
+from scorebin._base.value import Value
 from scorebin.analysis._rules import Rules, bin_channels, bin_ranges
 from scorebin.analysis._sums import Mask, Sums
 from scorebin.analysis._systematics import (

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 
 N_GROUPS = 20
 """Events fall at random into this many groups, whose sums are kept apart."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from scorebin._settings import as_number
-from scorebin._value import Value
+from scorebin._base.settings import as_number
+from scorebin._base.value import Value
 from scorebin.analysis._rows import as_text
 from scorebin.errors import ContractError
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._input import as_vector
-from scorebin._settings import as_number, listed
-from scorebin._types import Floats
+from scorebin._base.input import as_vector
+from scorebin._base.settings import as_number, listed
+from scorebin._base.types import Floats
 from scorebin.analysis._source import Templates
 from scorebin.analysis._systematics import Modifier
 from scorebin.errors import ContractError

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._extras import needs_extra
-from scorebin._settings import as_integer
-from scorebin._types import Floats
+from scorebin._base.extras import needs_extra
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._model import Model
 from scorebin.analysis._optimize import BinScan

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from scorebin._blas import serial_blas
-from scorebin._edges import as_inner_edges, bin_of
-from scorebin._input import as_labels, as_vector
-from scorebin._progress import counted, shows_progress
-from scorebin._settings import as_flag, as_number
-from scorebin._types import Floats, Labels
-from scorebin._value import Value
+from scorebin._base.edges import as_inner_edges, bin_of
+from scorebin._base.input import as_labels, as_vector
+from scorebin._base.progress import counted, shows_progress
+from scorebin._base.settings import as_flag, as_number
+from scorebin._base.threads import serial_blas
+from scorebin._base.types import Floats, Labels
+from scorebin._base.value import Value
 from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import MAX_FAILED_SHARE, Finding, Verdict, table, worst
 from scorebin.audit._injection import Injection

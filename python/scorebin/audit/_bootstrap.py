@@ -7,8 +7,8 @@ blocks instead of over events.
 
 import numpy as np
 
-from scorebin._settings import as_integer
-from scorebin._types import Floats, Labels
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats, Labels
 from scorebin.audit._sample import NOMINAL, Sample
 
 _N_BLOCKS = 2048

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from scorebin._blas import serial_blas
-from scorebin._input import as_vector
-from scorebin._progress import shows_progress
-from scorebin._settings import as_number
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.input import as_vector
+from scorebin._base.progress import shows_progress
+from scorebin._base.settings import as_number
+from scorebin._base.threads import serial_blas
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import Finding, Verdict, error, table, worst
 from scorebin.audit._roc import Ranking, Roc

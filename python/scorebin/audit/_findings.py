@@ -7,8 +7,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 
 MIN_EVENTS = 10
 """Below this effective count a bootstrap cannot see its own error."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.errors import ContractError
 from scorebin.likelihood import Fit, TemplateModel
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scorebin._extras import needs_extra
-from scorebin._types import Floats
+from scorebin._base.extras import needs_extra
+from scorebin._base.types import Floats
 from scorebin.audit._classifier import ClassifierAudit
 from scorebin.audit._sample import NOMINAL
 from scorebin.errors import ContractError

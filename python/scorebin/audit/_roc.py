@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._edges import bin_of
-from scorebin._types import Floats
+from scorebin._base.edges import bin_of
+from scorebin._base.types import Floats
 from scorebin.audit._bootstrap import Resampler
 from scorebin.audit._sample import Sample, effective_count
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import norm
 
-from scorebin._arrays import check_same_rows, snapshot
-from scorebin._input import as_vector, as_weights
-from scorebin._settings import as_flag, listed
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.arrays import check_same_rows, snapshot
+from scorebin._base.input import as_vector, as_weights
+from scorebin._base.settings import as_flag, listed
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
 from scorebin.errors import ContractError
 
 NOMINAL = "nominal"

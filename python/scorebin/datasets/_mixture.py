@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.errors import ContractError
 
 _PEAK_MEAN = 0.5

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.datasets._mixture import mixture_sample
 
 Table = tuple[Floats, Floats]

@@ -7,7 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from scorebin._extras import needs_extra
+from scorebin._base.extras import needs_extra
 from scorebin.decorrelation._distance import distance_correlation
 from scorebin.decorrelation._planing import planing_weights
 

@@ -5,10 +5,10 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from scorebin._edges import as_inner_edges
-from scorebin._input import as_vector
-from scorebin._settings import as_bin_count
-from scorebin._types import Floats
+from scorebin._base.edges import as_inner_edges
+from scorebin._base.input import as_vector
+from scorebin._base.settings import as_bin_count
+from scorebin._base.types import Floats
 from scorebin.errors import ContractError
 
 

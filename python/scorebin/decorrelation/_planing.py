@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from scorebin._arrays import check_same_rows
-from scorebin._edges import bin_of
-from scorebin._input import as_vector, as_weights
-from scorebin._types import Floats
+from scorebin._base.arrays import check_same_rows
+from scorebin._base.edges import bin_of
+from scorebin._base.input import as_vector, as_weights
+from scorebin._base.types import Floats
 from scorebin.decorrelation._groups import as_bins, equal_weight_edges, signal_mask
 from scorebin.errors import ContractError
 

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.optimize import linprog, nnls
 
 from scorebin import _core
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 
 _MAX_STEPS = 500
 # A Newton step of 1e-5 standard deviations leaves an error of about its square.

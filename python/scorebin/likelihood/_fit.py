@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from scorebin._blas import serial_blas
-from scorebin._input import as_vector
-from scorebin._progress import counted, shows_progress
-from scorebin._settings import as_integer, as_number
-from scorebin._types import Floats
-from scorebin._value import Value
+from scorebin._base.input import as_vector
+from scorebin._base.progress import counted, shows_progress
+from scorebin._base.settings import as_integer, as_number
+from scorebin._base.threads import serial_blas
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
+from scorebin._scores.data.schema import ScoreSchema
 from scorebin.errors import ContractError
 from scorebin.likelihood._deviance import Deviance, Metric, Minimum
-from scorebin.schema import ScoreSchema
 
 Parameter = int | str
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from scorebin import _core
-from scorebin._arrays import named_columns, packed, snapshot
-from scorebin._blas import serial_blas
-from scorebin._input import as_labels, as_vector
-from scorebin._settings import as_number, listed
-from scorebin._types import Floats
-from scorebin._value import Value
-from scorebin.criteria import DOptimality, resolve_criterion
+from scorebin._base.arrays import named_columns, packed, snapshot
+from scorebin._base.input import as_labels, as_vector
+from scorebin._base.settings import as_number, listed
+from scorebin._base.threads import serial_blas
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
+from scorebin._scores.data.criteria import DOptimality, resolve_criterion
+from scorebin._scores.data.sample import as_sample, score_table
+from scorebin._scores.data.schema import ScoreSchema, as_schema
 from scorebin.errors import ContractError
 from scorebin.likelihood._deviance import Deviance
 from scorebin.likelihood._fit import Fit, Parameter, index_of
-from scorebin.schema import ScoreSchema, as_schema
-from scorebin.sources import as_sample, score_table
 
 Bounds = Mapping[Any, tuple[float | None, float | None]]
 

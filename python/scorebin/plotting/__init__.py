@@ -4,7 +4,7 @@ Each function returns its figure. Given one Axes as ``ax``, it draws its first p
 several, it fills them with its panels in order.
 """
 
-from scorebin._extras import needs_extra
+from scorebin._base.extras import needs_extra
 
 with needs_extra("plot"):
     from scorebin.plotting.budget import plot_bin_budget

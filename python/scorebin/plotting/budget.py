@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from scorebin._scores.results.budget import BinBudgetScan
 from scorebin.plotting._panels import AxesArgument, count_along_x, draw
-from scorebin.results.budget import BinBudgetScan
 
 
 def plot_bin_budget(scan: BinBudgetScan, *, ax: AxesArgument = None) -> Figure:

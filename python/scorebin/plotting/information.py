@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scorebin._scores.measure.reports import InformationReport
 from scorebin.plotting._panels import AxesArgument, bin_colours, count_along_x, draw
-from scorebin.reports import InformationReport
 from scorebin.results import PartitionResult, QuantizerResult
 
 

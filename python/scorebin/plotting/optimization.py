@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from scorebin._types import Floats
+from scorebin._base.types import Floats
 from scorebin.plotting._panels import AxesArgument, Panel, bin_colours, count_along_x, draw
 from scorebin.results import OptimizationTrace, PartitionResult, QuantizerResult
 

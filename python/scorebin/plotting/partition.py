@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from scorebin import _core
-from scorebin._frame import Rows
-from scorebin._settings import as_integer
-from scorebin._types import Floats, Labels
-from scorebin.criteria import ProfiledDOptimality, column_index
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats, Labels
+from scorebin._scores.data.criteria import ProfiledDOptimality, column_index
+from scorebin._scores.data.sample import ScoreSample, as_sample
+from scorebin._scores.measure.frame import Rows
+from scorebin._scores.rule.quantizer import Quantizer
 from scorebin.errors import ContractError
 from scorebin.plotting._panels import AxesArgument, Panel, bin_colours, draw
-from scorebin.quantizer import Quantizer
 from scorebin.results import PartitionResult, QuantizerResult
-from scorebin.sources import ScoreSample, as_sample
 
 Binning = PartitionResult | QuantizerResult | Quantizer
 Columns = int | str | Sequence[int | str] | None

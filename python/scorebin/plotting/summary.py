@@ -5,13 +5,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scorebin._task import Task
+from scorebin._scores.measure.reports import report_on
+from scorebin._scores.measure.task import Task
+from scorebin._scores.rule.quantizer import Quantizer
 from scorebin.plotting._panels import AxesArgument, Panel, draw
 from scorebin.plotting.information import occupancy, spectrum
 from scorebin.plotting.optimization import history_panels
 from scorebin.plotting.partition import Binning, Columns, label_rows, partition_panel
-from scorebin.quantizer import Quantizer
-from scorebin.reports import report_on
 from scorebin.results import PartitionResult
 
 

@@ -1,6 +1,6 @@
 """Scores from density ratios, such as those that a calibrated classifier estimates."""
 
-from scorebin.provenance import RatioProvenance
+from scorebin._scores.data.provenance import RatioProvenance
 from scorebin.ratios._maps import (
     IntensityParameterization,
     MixtureParameterization,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import check_same_rows, snapshot
-from scorebin._input import Table, as_table, as_vector, as_weights, require
-from scorebin._settings import as_integer
-from scorebin._types import Floats
-from scorebin._value import Value
-from scorebin.components import check_order, labels_of, over_intensity
-from scorebin.config import ExecutionConfig, as_execution
+from scorebin._base.arrays import check_same_rows, snapshot
+from scorebin._base.input import Table, as_table, as_vector, as_weights, require
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats
+from scorebin._base.value import Value
+from scorebin._scores.data.components import check_order, labels_of, over_intensity
+from scorebin._scores.data.config import ExecutionConfig, as_execution
 from scorebin.errors import ContractError
 
 _SHARE_TOLERANCE = 2e-5

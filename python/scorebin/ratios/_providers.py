@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from scorebin._arrays import packed, real_array, snapshot
-from scorebin._input import as_table, as_vector, check_finite, require
-from scorebin._settings import as_callable
-from scorebin._types import Floats
-from scorebin.components import check_order, labels_of
+from scorebin._base.arrays import packed, real_array, snapshot
+from scorebin._base.input import as_table, as_vector, check_finite, require
+from scorebin._base.settings import as_callable
+from scorebin._base.types import Floats
+from scorebin._scores.data.components import check_order, labels_of
+from scorebin._scores.data.provenance import RatioProvenance, ScoreProvenance, as_provenance
+from scorebin._scores.data.providers import BaseProvider, fitted_attribute
+from scorebin._scores.data.schema import ScoreSchema, as_schema
 from scorebin.errors import ContractError
-from scorebin.provenance import RatioProvenance, ScoreProvenance, as_provenance
-from scorebin.providers import BaseProvider, fitted_attribute
 from scorebin.ratios._maps import (
     RatioParameterization,
     as_shares,
     check_sums_to_one,
     ratios_from_posteriors,
 )
-from scorebin.schema import ScoreSchema, as_schema
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ use pulp::Simd;
 
 use super::ROWS_PER_TASK;
 use super::lanes::{multiply, padded, product, softmax};
-use crate::simd::{BLOCK, Lane, Pack, TILE};
-use crate::{Error, Result, parallel};
+use crate::support::parallel;
+use crate::support::simd::{BLOCK, Lane, Pack, TILE};
+use crate::{Error, Result};
 
 /// The weighted cross-entropy of a multinomial logistic model, and its gradient by `logits`.
 ///

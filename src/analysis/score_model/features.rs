@@ -6,8 +6,8 @@ use pulp::Simd;
 
 use super::ROWS_PER_TASK;
 use super::lanes::{padded, product, write_rows};
-use crate::parallel::{self, Control};
-use crate::simd::{Lane, Pack, TILE};
+use crate::support::parallel::{self, Control};
+use crate::support::simd::{Lane, Pack, TILE};
 use crate::{Error, Result};
 
 /// How one observable is standardised.

@@ -6,8 +6,8 @@ use pulp::Simd;
 
 use super::Basis;
 use super::lanes::{multiply, product, softmax, write_rows};
-use crate::parallel::Control;
-use crate::simd::{Lane, Pack, TILE};
+use crate::support::parallel::Control;
+use crate::support::simd::{Lane, Pack, TILE};
 use crate::{Error, Result};
 
 /// Forms of the observables.

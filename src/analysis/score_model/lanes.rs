@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::simd::{Lane, Pack};
+use crate::support::simd::{Lane, Pack};
 
 /// Up to a tile of values, followed by zeros.
 #[inline(always)]

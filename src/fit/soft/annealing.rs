@@ -2,10 +2,10 @@
 
 use super::bins::SoftBins;
 use crate::Result;
-use crate::criterion::{Criterion, RIDGE};
-use crate::linalg::{Matrix, separations};
-use crate::parallel::Control;
-use crate::sums::Sums;
+use crate::measure::criterion::{Criterion, RIDGE};
+use crate::measure::sums::Sums;
+use crate::support::linalg::{Matrix, separations};
+use crate::support::parallel::Control;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Annealing {

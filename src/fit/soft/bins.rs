@@ -7,13 +7,13 @@ use std::ops::Range;
 use pulp::Simd;
 
 use crate::Result;
-use crate::criterion::{Criterion, Objective};
-use crate::linalg::Matrix;
-use crate::parallel::{self, Control};
-use crate::rule::Rule;
-use crate::simd::{BLOCK, Lane, Pack};
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::measure::criterion::{Criterion, Objective};
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
+use crate::support::linalg::Matrix;
+use crate::support::parallel::{self, Control};
+use crate::support::simd::{BLOCK, Lane, Pack};
 
 /// The rows, once for their information and once in the coordinates where distances are taken.
 #[derive(Clone, Copy)]

@@ -9,14 +9,14 @@ use rand::RngExt;
 use super::engine::{Engine, Wanted};
 use super::sweeps::sweep_until_settled;
 use crate::Result;
-use crate::buffer::Buffer;
-use crate::criterion::Criterion;
-use crate::linalg::Matrix;
-use crate::parallel::{self, Control};
+use crate::data::table::Table;
+use crate::measure::criterion::Criterion;
 use crate::solver::band::Band;
 use crate::solver::partition::Partition;
 use crate::solver::search::stream;
-use crate::table::Table;
+use crate::support::buffer::Buffer;
+use crate::support::linalg::Matrix;
+use crate::support::parallel::{self, Control};
 
 /// The share of the rows that may move.
 const BAND_SHARE: f64 = 0.02;

@@ -7,12 +7,12 @@ use pulp::Simd;
 use super::gain::{Inverses, Term};
 use super::screen::{Bounds, Screen};
 use crate::Result;
-use crate::criterion::Criterion;
-use crate::parallel::{self, Control};
-use crate::simd::{Lane, Pack, TILE};
+use crate::data::table::{Label, Table};
+use crate::measure::criterion::Criterion;
+use crate::measure::sums::Sums;
 use crate::solver::partition::Partition;
-use crate::sums::Sums;
-use crate::table::{Label, Table};
+use crate::support::parallel::{self, Control};
+use crate::support::simd::{Lane, Pack, TILE};
 
 /// The relocation of one row.
 #[derive(Debug, Clone, Copy)]

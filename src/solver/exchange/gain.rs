@@ -3,8 +3,8 @@
 //! A move from bin `a` to bin `b` changes the information by `alpha u u' - beta v v'`, with
 //! `u = z - m_a`, `v = z - m_b`, `alpha = w W_a / (W_a - w)` and `beta = w W_b / (W_b + w)`.
 
-use crate::criterion::Criterion;
-use crate::linalg::{Cholesky, Matrix, add_scaled, columns, dot, outer_square};
+use crate::measure::criterion::Criterion;
+use crate::support::linalg::{Cholesky, Matrix, add_scaled, columns, dot, outer_square};
 
 /// Gains below this share of the terms that cancel in them are rounding.
 const ROUNDING: f64 = 1e-11;

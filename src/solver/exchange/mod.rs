@@ -16,12 +16,12 @@ use super::band::Band;
 use super::lloyd::{Limits, accelerate};
 use super::partition::Partition;
 use crate::Result;
-use crate::buffer::Buffer;
-use crate::criterion::{Criterion, Objective};
-use crate::parallel::Control;
-use crate::rule::Rule;
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::measure::criterion::{Criterion, Objective};
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
+use crate::support::buffer::Buffer;
+use crate::support::parallel::Control;
 
 /// Batch steps, and then sweeps, on one working set.
 const MAX_STEPS: usize = 200;

@@ -5,11 +5,11 @@
 
 use pulp::Simd;
 
-use crate::criterion::Criterion;
-use crate::linalg::{Cholesky, Matrix, columns};
-use crate::simd::{Lane, Pack, project_with};
-use crate::sums::{DOMINANT, Sums};
-use crate::table::{Label, Table};
+use crate::data::table::{Label, Table};
+use crate::measure::criterion::Criterion;
+use crate::measure::sums::{DOMINANT, Sums};
+use crate::support::linalg::{Cholesky, Matrix, columns};
+use crate::support::simd::{Lane, Pack, project_with};
 
 /// The bins in coordinates where the criterion's metric is Euclidean.
 #[derive(Clone)]

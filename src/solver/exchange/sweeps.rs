@@ -2,10 +2,10 @@
 
 use super::engine::Engine;
 use crate::Result;
-use crate::criterion::Criterion;
-use crate::parallel::Control;
+use crate::data::table::Table;
+use crate::measure::criterion::Criterion;
 use crate::solver::partition::Partition;
-use crate::table::Table;
+use crate::support::parallel::Control;
 
 /// On fewer tiles, a pass to rule some out costs more than it saves.
 const MANY_TILES: usize = 256;

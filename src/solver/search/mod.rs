@@ -12,9 +12,9 @@ pub use self::stage::Candidate;
 use self::stage::Stage;
 use super::sample::Sampler;
 use crate::Result;
-use crate::criterion::Objective;
-use crate::parallel::{self, Control};
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::measure::criterion::Objective;
+use crate::support::parallel::{self, Control};
 
 /// Each sample is about this many times larger than the one before.
 const GROWTH: f64 = 6.0;

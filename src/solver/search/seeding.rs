@@ -4,11 +4,11 @@ use pulp::Simd;
 use rand::{Rng, RngExt};
 
 use crate::Result;
-use crate::linalg::{Matrix, Vector, column, columns};
-use crate::parallel::Control;
-use crate::simd::{Lane, Pack, TILE};
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::data::table::Table;
+use crate::measure::sums::Sums;
+use crate::support::linalg::{Matrix, Vector, column, columns};
+use crate::support::parallel::Control;
+use crate::support::simd::{Lane, Pack, TILE};
 
 /// Candidates drawn for each new centre; the one that lowers the squared error most is kept.
 const TRIALS: usize = 3;

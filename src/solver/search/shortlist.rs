@@ -1,8 +1,9 @@
 //! Dropping the candidates that cannot win: repeats of a better one, and those far behind.
 
 use super::stage::{Candidate, Stage};
-use crate::table::{Label, Table};
-use crate::{Result, parallel};
+use crate::Result;
+use crate::data::table::{Label, Table};
+use crate::support::parallel;
 
 /// Candidates that disagree on no more than this share of the rows are the same.
 const SLIVER: f64 = 0.02;

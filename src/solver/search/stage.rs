@@ -4,14 +4,14 @@ use rand::Rng;
 
 use super::seeding::{add_centres, merge_cheapest};
 use crate::Result;
-use crate::criterion::Objective;
-use crate::linalg::Matrix;
-use crate::parallel::Control;
-use crate::rule::Rule;
+use crate::data::table::Table;
+use crate::measure::criterion::Objective;
+use crate::measure::rule::Rule;
+use crate::measure::sums::Sums;
 use crate::solver::Partition;
 use crate::solver::lloyd::{Limits, converge};
-use crate::sums::Sums;
-use crate::table::Table;
+use crate::support::linalg::Matrix;
+use crate::support::parallel::Control;
 
 /// Steps end when they gain less than this share of the table's noise.
 #[derive(Clone, Copy)]

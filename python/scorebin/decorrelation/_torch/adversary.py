@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scorebin._settings import as_choice, as_number
-from scorebin._types import Floats
+from scorebin._base.settings import as_choice, as_number
+from scorebin._base.types import Floats
 from scorebin.decorrelation._groups import as_binary
 from scorebin.decorrelation._torch.batch import (
     as_output,

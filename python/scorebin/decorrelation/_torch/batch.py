@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scorebin._input import as_table, as_vector, as_weights
-from scorebin._types import Floats
+from scorebin._base.input import as_table, as_vector, as_weights
+from scorebin._base.types import Floats
 from scorebin.errors import ContractError
 
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import nn
 
-from scorebin._input import as_table
-from scorebin._settings import as_integer
-from scorebin._types import Floats
+from scorebin._base.input import as_table
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats
 from scorebin.decorrelation._torch.batch import like, on_host
 from scorebin.errors import ContractError
 

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from scorebin._edges import bin_of
-from scorebin._input import as_vector
-from scorebin._settings import as_integer
-from scorebin._types import Floats, Labels
+from scorebin._base.edges import bin_of
+from scorebin._base.input import as_vector
+from scorebin._base.settings import as_integer
+from scorebin._base.types import Floats, Labels
 from scorebin.decorrelation._distance import value_and_gradients
 from scorebin.decorrelation._groups import as_bins, equal_weight_edges
 from scorebin.decorrelation._torch.batch import constant, flattened, like, on_host

@@ -1,0 +1,1 @@
+"""What every part needs: input checks, values, progress, threads and files."""

@@ -1,0 +1,1 @@
+"""What exists only for programs and files that were made for scorequant."""

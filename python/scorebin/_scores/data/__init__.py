@@ -1,0 +1,1 @@
+"""Samples, providers, criteria and configs."""

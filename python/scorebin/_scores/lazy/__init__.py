@@ -1,0 +1,1 @@
+"""Scores that stay in Dask, and the passes that sum them."""

@@ -1,0 +1,1 @@
+"""The information that any labelling keeps."""

@@ -1,0 +1,1 @@
+"""The rule that labels new rows, and its file."""

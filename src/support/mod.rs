@@ -1,0 +1,7 @@
+//! Errors, parallel loops, vector kernels, small factorisations and large allocations.
+
+pub mod buffer;
+pub mod error;
+pub mod linalg;
+pub mod parallel;
+pub mod simd;
