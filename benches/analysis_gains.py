@@ -4,17 +4,16 @@ python -m benches.analysis_gains [--monoz FOLDER]
 """
 
 import argparse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pyhf
-from iminuit import Minuit
 
 from examples import atlas_monoz
 from scorebin import analysis as sa
 from scorebin import datasets
+from tests.analysis.peers import minuit_sigma
 
 N_BINS = 8
 
@@ -31,17 +30,6 @@ def synthetic_model(seed: int) -> sa.Model:
         signal="signal",
         systematics=norms + shapes,
     )
-
-
-def minuit_sigma(spec: Mapping[str, Any]) -> float:
-    """Hesse's error at the Asimov point. ``pyhf.Workspace`` also checks the schema."""
-    pdf = pyhf.Workspace(spec).model()
-    start = pdf.config.suggested_init()
-    start[pdf.config.poi_index] = 1.0
-    data = pdf.expected_data(start)
-    minuit = Minuit(lambda point: -2 * pdf.logpdf(point, data)[0], start)
-    minuit.fixed, minuit.errors = pdf.config.suggested_fixed(), 0.01
-    return float(minuit.hesse().errors[pdf.config.poi_index])
 
 
 def measure(

@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod certify;
 pub mod data;
 pub mod fit;
+pub mod likelihood;
 pub mod measure;
 pub mod scalar;
 pub mod solver;

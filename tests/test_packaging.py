@@ -59,7 +59,9 @@ def test_a_missing_extra_names_its_command(package, extra, code):
     assert f'pip install ".[{extra}]"' in said
 
 
-@pytest.mark.parametrize("name", ["results", "reports", "likelihood", "analysis", "audit"])
+@pytest.mark.parametrize(
+    "name", ["results", "_scores.measure.reports", "likelihood", "analysis", "audit"]
+)
 def test_results_have_html(name):
     module = importlib.import_module(f"scorebin.{name}")
     names = getattr(module, "__all__", None) or [n for n in vars(module) if n.endswith("Report")]

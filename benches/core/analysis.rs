@@ -5,8 +5,7 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use scorebin::analysis::deviance::Bins;
-use scorebin::analysis::edges::Grid;
+use scorebin::analysis::edges::{Grid, View};
 use scorebin::analysis::histogram::{factorise, locate, sum_columns};
 use scorebin::analysis::score_model::{Axis, Basis, Forms, cross_entropy};
 use scorebin::analysis::segments::Segments;
@@ -64,9 +63,12 @@ fn edges(criterion: &mut Criterion) {
     for size in [6, 101] {
         let wave = |row: usize, cell: usize| ((size - row) as f64 * cell as f64 / 100.0).cos();
         let grid = Grid {
-            slopes: Matrix::from_fn(size, N_CELLS, wave),
-            variances: &variances,
-            prior: Matrix::identity(size, size) * 100.0,
+            views: vec![View {
+                slopes: Matrix::from_fn(size, N_CELLS, wave),
+                variances: &variances,
+                prior: Matrix::identity(size, size) * 100.0,
+                weight: 1.0,
+            }],
             segments: Segments::new(&[&allowed]).unwrap(),
         };
         group.bench_function(format!("{size}_parameters"), |bencher| {
@@ -118,22 +120,4 @@ fn score_model(criterion: &mut Criterion) {
     group.finish();
 }
 
-fn deviance(criterion: &mut Criterion) {
-    let expected = uniform(N_ROWS);
-    let counts: Vec<f64> = expected.iter().map(|value| (3.0 * value).floor()).collect();
-    let bins = Bins {
-        expected: &expected,
-        variances: &expected,
-        counts: &counts,
-    };
-    let mut group = criterion.benchmark_group("deviance");
-    group
-        .sample_size(20)
-        .throughput(Throughput::Elements(N_ROWS as u64));
-    group.bench_function("terms", |bencher| {
-        bencher.iter(|| bins.terms(black_box(&expected)));
-    });
-    group.finish();
-}
-
-criterion_group!(benches, histograms, edges, score_model, deviance);
+criterion_group!(benches, histograms, edges, score_model);

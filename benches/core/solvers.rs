@@ -3,7 +3,7 @@
 use criterion::{Criterion, criterion_group};
 use scorebin::certify::geometry::Geometry;
 use scorebin::fit::kmeans::KMeans;
-use scorebin::fit::path;
+use scorebin::fit::path::BlendPath;
 use scorebin::fit::soft::SoftBins;
 use scorebin::scalar::Intervals;
 use scorebin::scalar::ceiling::Ceiling;
@@ -91,13 +91,14 @@ fn rules(criterion: &mut Criterion) {
         bencher.iter(|| bins.sums_and_gradient(&centres, 0.3, &control));
     });
     group.bench_function("candidates", |bencher| {
-        bencher.iter(|| path::candidates(&problem, 0, &control));
+        bencher.iter(|| BlendPath::new(&problem, &control).candidates());
     });
-    let bold = path::candidates(&problem, 0, &control)
+    let bold = BlendPath::new(&problem, &control)
+        .candidates()
         .unwrap()
         .swap_remove(6);
     group.bench_function("refit", |bencher| {
-        bencher.iter(|| path::refit(&problem, &bold, true, &control));
+        bencher.iter(|| BlendPath::new(&problem, &control).refit(&bold, true));
     });
     group.finish();
 }

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benches.peers.analysis import model_of, simulate
 from scorebin import analysis as sa
+from tests.analysis.models import many_variations as simulate
+from tests.analysis.models import many_variations_model as model_of
 
 SHAPES = ("1e3x1x2", "1e5x3x8", "1e5x3x128", "1e5x50x8", "1e5x300x32", "1e7x3x8")
 

@@ -1,6 +1,7 @@
 """Bins that keep the most Fisher information."""
 
 from scorebin import certify, information, ratios, results
+from scorebin._base.threads import get_threads, set_threads, vector_bits
 from scorebin._core import __version__
 from scorebin._scores.data.components import LinearComponentScore, scores_from_components
 from scorebin._scores.data.config import (
@@ -64,6 +65,7 @@ __all__ = [
     "efficient_score_bound",
     "fisher_information",
     "fit_quantizer",
+    "get_threads",
     "information",
     "information_report",
     "optimize_partition",
@@ -73,4 +75,6 @@ __all__ = [
     "retention_uncertainty",
     "scan_bin_budget",
     "scores_from_components",
+    "set_threads",
+    "vector_bits",
 ]

@@ -1,20 +1,24 @@
 from collections.abc import Sequence
-from typing import Any, TypedDict, type_check_only
+from typing import Any, Self, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin._base.types import Floats, Labels
+from scorebin._base.types import Floats, Indices, Labels, Mask
 from scorebin._scores.data.config import KMeansConfig, SoftVoronoiConfig
 from scorebin._scores.fit.partition import SearchSettings
 from scorebin._scores.measure.frame import Rows
 from scorebin._scores.measure.task import Task
-from scorebin.analysis._rules import Features
+from scorebin.analysis._rules.scores import Features
 from scorebin.certify import CertificationConfig
+from scorebin.likelihood._engine import CoreSample, Data
 
 __version__: str
+VECTOR_BITS: int
 
 def set_inline(is_inline: bool) -> bool: ...
+def set_threads(n_threads: int | None) -> None: ...
+def default_threads() -> int: ...
 def pack(blocks: Sequence[NDArray[Any]], n_threads: int | None) -> Floats: ...
 def first_non_finite(values: Floats) -> int | None: ...
 def distance_correlation(
@@ -106,9 +110,9 @@ def fit_intervals(task: Task) -> History: ...
 def fit_soft(
     task: Task, view: Floats | None, seeding: KMeansConfig, config: SoftVoronoiConfig
 ) -> Annealed: ...
-def candidate_rules(task: Task, seed: int) -> list[tuple[float, tuple[Floats, Floats]]]: ...
+def candidate_rules(task: Task) -> list[tuple[float, tuple[Floats, Floats]]]: ...
 def refit_rule(
-    task: Task, blend: float, centres: Floats, metric: Floats, also_afresh: bool
+    task: Task, blend: float, centres: Floats, metric: Floats, exact_noise: float | None
 ) -> tuple[Floats, Floats]: ...
 def locate_cells(values: Floats, cuts: Floats) -> Labels: ...
 def factorise(records: NDArray[np.uint8]) -> tuple[Labels, list[int]]: ...
@@ -119,17 +123,13 @@ def sum_columns(
     factors: Floats | None,
 ) -> Floats: ...
 def most_bins(allowed: Sequence[NDArray[np.bool_]]) -> int: ...
-def balanced_edges(
-    shares: Floats, allowed: Sequence[NDArray[np.bool_]], n_bins: int
-) -> list[int]: ...
+def smooth_yields(places: Floats, reference: Floats, yields: Floats, units: Floats) -> Floats: ...
 def best_edges(
-    slopes: Floats,
-    variances: Floats,
-    prior: Floats,
-    allowed: Sequence[NDArray[np.bool_]],
-    n_bins: int,
+    views: Sequence[tuple[Floats, Floats, Floats, float]],
+    allowed: Sequence[Mask],
+    counts: Sequence[int],
     tolerance: float,
-) -> tuple[list[int], float]: ...
+) -> tuple[list[int], float, float]: ...
 def score_features(features: Features, columns: Sequence[Floats]) -> Floats: ...
 def score_forms(
     features: Features, logits: Floats, forms: Floats, columns: Sequence[Floats]
@@ -140,6 +140,31 @@ def largest_form(
 def cross_entropy(
     features: Sequence[Floats], classes: Labels, weights: Floats, logits: Floats
 ) -> tuple[float, Floats]: ...
-def deviance_terms(
-    expected: Floats, variances: Floats, counts: Floats, changes: Floats
-) -> tuple[float, Floats, Floats]: ...
+
+@final
+class Structure:
+    def __new__(
+        cls,
+        n_bins: int,
+        samples: Sequence[CoreSample],
+        widths: Floats,
+        are_poisson: Mask,
+        prior_root: Floats,
+    ) -> Self: ...
+
+@final
+class Likelihood:
+    def __new__(
+        cls,
+        structure: Structure,
+        yields: Floats,
+        variances: Floats,
+        multipliers: Indices,
+        locals: tuple[Indices, Floats, Mask],
+    ) -> Self: ...
+    def minimise(
+        self, data: Data, start: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, float, bool]: ...
+    def profiled(self, data: Data, point: Floats) -> tuple[Floats, Floats]: ...
+    def curvature(self, data: Data, point: Floats) -> Floats: ...
+    def linearised(self, point: Floats) -> tuple[Floats, Floats, Floats, Floats]: ...

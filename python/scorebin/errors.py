@@ -15,17 +15,19 @@ class RefusalError(ScoreQuantError, ValueError, RuntimeError):
     Attributes
     ----------
     counterexample
-        A fixed identifier of the kind of refusal.
+        scorequant's identifier of the kind of refusal, in the calls on scores; else empty.
     """
 
     counterexample: str
 
-    def __init__(self, message: str, counterexample: str) -> None:
+    def __init__(self, message: str, counterexample: str = "") -> None:
         super().__init__(message, counterexample)
         self.counterexample = counterexample
 
     def __str__(self) -> str:
-        return f"{self.args[0]} [{self.counterexample}]"
+        return (
+            f"{self.args[0]} [{self.counterexample}]" if self.counterexample else str(self.args[0])
+        )
 
 
 class TooFewBinsError(ContractError, RefusalError):

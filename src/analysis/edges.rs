@@ -2,6 +2,8 @@
 //!
 //! A bin adds `g g' / variance` to the information, where `g` is its slope by each parameter. For
 //! a fixed tilt that adds over bins, so one programme bounds every set of edges on the grid.
+//! Several fits may share the edges. Their geometric mean is then what counts, which the
+//! arithmetic mean bounds.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,6 +11,7 @@ use std::ops::Range;
 use super::segments::{Segments, infeasible};
 use crate::scalar::tilt::{Probe, TiltSearch};
 use crate::support::linalg::{Cholesky, Matrix, Vector, add_scaled, column, equilibrate};
+use crate::support::memory;
 use crate::support::parallel::Control;
 use crate::{Error, Result};
 
@@ -19,14 +22,21 @@ const RIDGE: f64 = 1e-9;
 /// How many of the best sets of edges that the tilts meet are polished.
 const N_POLISHED: usize = 3;
 
-/// The sums of fine cells. The parameter of interest comes last.
+/// The sums of fine cells in one fit. Its parameter of interest comes last.
 #[derive(Debug, Clone)]
-pub struct Grid<'a> {
+pub struct View<'a> {
     /// A column for each cell: its yield's slope by each parameter.
     pub slopes: Matrix,
     /// Each cell's yield plus its sum of squared weights.
     pub variances: &'a [f64],
     pub prior: Matrix,
+    /// Its weight in the mean. The weights sum to one.
+    pub weight: f64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Grid<'a> {
+    pub views: Vec<View<'a>>,
     pub segments: Segments<'a>,
 }
 
@@ -42,15 +52,21 @@ pub struct Edges {
 impl Grid<'_> {
     /// The search for the ceiling stops once it cannot fall by more than the share `tolerance`.
     pub fn best_edges(mut self, n_bins: usize, tolerance: f64, control: &Control) -> Result<Edges> {
-        let (n_parameters, n_cells) = self.slopes.shape();
-        if n_parameters == 0
-            || n_cells != self.segments.n_cells()
-            || n_cells != self.variances.len()
-            || self.prior.shape() != (n_parameters, n_parameters)
-        {
+        let n_cells = self.segments.n_cells();
+        let fits = |view: &View| {
+            let size = view.slopes.nrows();
+            size > 0
+                && [view.slopes.ncols(), view.variances.len()] == [n_cells; 2]
+                && view.prior.shape() == (size, size)
+        };
+        if self.views.is_empty() || !self.views.iter().all(fits) {
             return Err(Error::Input("the grid's tables differ in size".into()));
         }
-        let unit = self.whiten();
+        let unit: f64 = self
+            .views
+            .iter_mut()
+            .map(|view| view.whiten().powf(view.weight))
+            .product();
         let (met, ceiling) = self.search_tilts(n_bins, tolerance, control)?;
         let mut met: Vec<_> = met.into_iter().collect();
         met.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -70,23 +86,9 @@ impl Grid<'_> {
         })
     }
 
-    /// Makes the information of all cells the identity, and returns its former profiled value.
-    fn whiten(&mut self) -> f64 {
-        // Signed weights can leave a cell with almost no variance, but no allowed bin.
-        let floor = 1e-3 * median(self.variances);
-        let mut roots = self.slopes.clone();
-        for (mut slope, variance) in roots.column_iter_mut().zip(self.variances) {
-            slope /= variance.abs().max(floor).sqrt();
-        }
-        let mut information = &roots * roots.transpose() + &self.prior;
-        let scales = equilibrate(&mut information);
-        let factor = Cholesky::new(information, EXPLAINED);
-        let whitening = factor.whitening();
-        let whitening = whitening.map_with_location(|row, _, value| value / scales[row]);
-        self.slopes = whitening.transpose() * &self.slopes;
-        self.prior = whitening.transpose() * &self.prior * whitening;
-        let last = scales.len() - 1;
-        factor.pivot(last) * scales[last].powi(2)
+    fn profiled(&self, boundaries: &[usize]) -> f64 {
+        let kept = |view: &View| profiled(view.information(boundaries)).powf(view.weight);
+        self.views.iter().map(kept).product()
     }
 
     /// The information of every set of edges that some tilt prefers, and the least bound.
@@ -96,30 +98,56 @@ impl Grid<'_> {
         tolerance: f64,
         control: &Control,
     ) -> Result<(BTreeMap<Vec<usize>, f64>, f64)> {
-        let n_nuisances = self.prior.nrows() - 1;
-        let precisions = self.segments.factors(self.variances, |variance| {
+        let precision = |variance: f64| {
             if variance > 0.0 {
                 variance.recip()
             } else {
                 f64::NAN
             }
-        });
+        };
+        let precisions: Vec<_> = self
+            .views
+            .iter()
+            .map(|view| self.segments.factors(view.variances, precision))
+            .collect();
         let mut met = BTreeMap::new();
-        let oracle = |tilt: &Vector| {
+        let oracle = |tilts: &Vector| {
             control.check()?;
-            let direction = (-tilt).push(1.0);
-            let scores = self.slopes.tr_mul(&direction);
-            let best = self.segments.best(scores.as_slice(), &precisions, n_bins);
-            let (total, boundaries) = best.ok_or_else(|| infeasible(n_bins))?;
-            let information = self.information(&boundaries);
-            let gradient = (&information * &direction).remove_row(n_nuisances) * -2.0;
-            let achieved = *met
-                .entry(boundaries)
-                .or_insert_with(|| profiled(information));
-            let value = total + direction.dot(&(&self.prior * &direction));
+            // The views' tilts lie end to end, each times the root of its weight.
+            let mut rest = tilts.iter().map(|tilt| -tilt);
+            let direction = |view: &View| {
+                let size = view.prior.nrows();
+                Vector::from_iterator(
+                    size,
+                    rest.by_ref().take(size - 1).chain([view.weight.sqrt()]),
+                )
+            };
+            let directions: Vec<_> = self.views.iter().map(direction).collect();
+            let views = || self.views.iter().zip(&directions);
+            let scores: Vec<_> = views()
+                .map(|(view, direction)| view.slopes.tr_mul(direction))
+                .collect();
+            let terms: Vec<_> = scores
+                .iter()
+                .map(Vector::as_slice)
+                .zip(&precisions)
+                .collect();
+            let (mut value, boundaries) = self
+                .segments
+                .best(&terms, n_bins)
+                .ok_or_else(|| infeasible(n_bins))?;
+            let (mut gradient, mut achieved) = (Vec::new(), 1.0);
+            for (view, direction) in views() {
+                let information = view.information(&boundaries);
+                let slope = &information * direction * -2.0;
+                gradient.extend(slope.iter().take(slope.len() - 1));
+                value += direction.dot(&(&view.prior * direction));
+                achieved *= profiled(information).powf(view.weight);
+            }
+            met.insert(boundaries, achieved);
             Ok(Probe {
                 value,
-                gradient,
+                gradient: Vector::from_vec(gradient),
                 achieved,
             })
         };
@@ -127,18 +155,9 @@ impl Grid<'_> {
             tolerance,
             ..TiltSearch::default()
         };
-        let (_, ceiling) = search.minimise(Vector::zeros(n_nuisances), oracle)?;
+        let n_tilts = self.views.iter().map(|view| view.prior.nrows() - 1).sum();
+        let (_, ceiling) = search.minimise(Vector::zeros(n_tilts), oracle)?;
         Ok((met, ceiling))
-    }
-
-    fn information(&self, boundaries: &[usize]) -> Matrix {
-        let mut information = self.prior.clone();
-        for bin in boundaries.windows(2) {
-            let slope = column_sum(&self.slopes, bin[0]..bin[1]);
-            let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
-            information.ger(variance.recip(), &slope, &slope, 1.0);
-        }
-        information
     }
 
     /// Lifts out one edge at a time and puts it wherever it gains most, until none moves.
@@ -158,9 +177,9 @@ impl Grid<'_> {
             }
             let mut moved = boundaries.clone();
             let lifted = moved.remove(edge);
-            if let Some(cut) = self.best_split(&moved).filter(|&cut| cut != lifted) {
+            if let Some(cut) = self.best_split(&moved, lifted).filter(|&cut| cut != lifted) {
                 moved.insert(moved.partition_point(|&boundary| boundary < cut), cut);
-                let gained = profiled(self.information(&moved));
+                let gained = self.profiled(&moved);
                 if gained > value * (1.0 + 1e-10) {
                     (boundaries, value, n_settled) = (moved, gained, 0);
                 }
@@ -169,35 +188,85 @@ impl Grid<'_> {
         Ok((boundaries, value))
     }
 
+    /// The allowed cut that gains most.
+    fn best_split(&self, boundaries: &[usize], lifted: usize) -> Option<usize> {
+        let mut gains = vec![0.0; self.segments.n_cells()];
+        for view in &self.views {
+            view.add_split_gains(boundaries, &mut gains);
+        }
+        let at = boundaries.partition_point(|&boundary| boundary < lifted);
+        let is_allowed = |&(bin, cut): &(usize, usize)| {
+            let (start, end) = (boundaries[bin - 1], boundaries[bin]);
+            self.segments.allows(start..cut)
+                && self.segments.allows(cut..end)
+                && self.segments.may_move(boundaries[at - 1], cut)
+        };
+        let cuts = (1..boundaries.len())
+            .flat_map(|bin| (boundaries[bin - 1] + 1..boundaries[bin]).map(move |cut| (bin, cut)));
+        let cuts = cuts.filter(is_allowed).map(|(_, cut)| cut);
+        cuts.max_by(|&a, &b| gains[a].total_cmp(&gains[b]))
+    }
+}
+
+impl View<'_> {
+    /// Makes the information of all cells the identity, and returns its former profiled value.
+    fn whiten(&mut self) -> f64 {
+        memory::check_room::<f64>(3 * self.slopes.len());
+        let mut roots = self.slopes.clone();
+        for (at, mut slope) in roots.column_iter_mut().enumerate() {
+            // Signed weights can leave a cell with almost no variance, but no allowed bin.
+            let near = &self.variances[at.saturating_sub(2)..self.variances.len().min(at + 3)];
+            slope /= self.variances[at].abs().max(1e-3 * median(near)).sqrt();
+        }
+        let mut information = &roots * roots.transpose() + &self.prior;
+        let scales = equilibrate(&mut information);
+        let factor = Cholesky::new(information, EXPLAINED);
+        let whitening = factor.whitening();
+        let whitening = whitening.map_with_location(|row, _, value| value / scales[row]);
+        self.slopes = whitening.transpose() * &self.slopes;
+        self.prior = whitening.transpose() * &self.prior * whitening;
+        let last = scales.len() - 1;
+        factor.pivot(last) * scales[last].powi(2)
+    }
+
+    fn information(&self, boundaries: &[usize]) -> Matrix {
+        let mut information = self.prior.clone();
+        for bin in boundaries.windows(2) {
+            let slope = column_sum(&self.slopes, bin[0]..bin[1]);
+            let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
+            information.ger(variance.recip(), &slope, &slope, 1.0);
+        }
+        information
+    }
+
     /// Splitting a bin adds a matrix of rank one, so one factorisation prices every split.
-    fn best_split(&self, boundaries: &[usize]) -> Option<usize> {
+    fn add_split_gains(&self, boundaries: &[usize], gains: &mut [f64]) {
         let size = self.prior.nrows();
         let information = self.information(boundaries) + Matrix::identity(size, size) * RIDGE;
         let slopes = Cholesky::new(information, 0.0).whitening().transpose() * &self.slopes;
-        let mut best = (f64::NEG_INFINITY, None);
         for bin in boundaries.windows(2) {
             let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
             let mean = column_sum(&slopes, bin[0]..bin[1]) / variance;
-            let (mut surplus, mut left) = (vec![0.0; size], 0.0);
-            for cut in bin[0] + 1..bin[1] {
-                let cell = self.variances[cut - 1];
-                left += cell;
-                for ((sum, slope), mean) in
-                    surplus.iter_mut().zip(column(&slopes, cut - 1)).zip(&mean)
+            // Summed from the right end, so that a steep tail is not lost in rounding.
+            let (mut surplus, mut right) = (vec![0.0; size], 0.0);
+            for cut in (bin[0] + 1..bin[1]).rev() {
+                let cell = self.variances[cut];
+                right += cell;
+                for ((sum, slope), mean) in surplus.iter_mut().zip(column(&slopes, cut)).zip(&mean)
                 {
                     *sum += slope - cell * mean;
                 }
-                if self.segments.allows(bin[0]..cut) && self.segments.allows(cut..bin[1]) {
-                    let length: f64 = surplus.iter().map(|sum| sum * sum).sum();
-                    let gain =
-                        surplus[size - 1].powi(2) / (left * (variance - left) / variance + length);
-                    if gain > best.0 {
-                        best = (gain, Some(cut));
-                    }
-                }
+                let length: f64 = surplus.iter().map(|sum| sum * sum).sum();
+                let fall =
+                    surplus[size - 1].powi(2) / (right * (variance - right) / variance + length);
+                gains[cut] -= self.weight
+                    * if (0.0..1.0).contains(&fall) {
+                        (-fall).ln_1p()
+                    } else {
+                        0.0
+                    };
             }
         }
-        best.1
     }
 }
 
@@ -239,16 +308,21 @@ mod tests {
             variances in prop::collection::vec(0.1..9.0_f64, 10),
             precision in prop::sample::select(vec![0.01, 1.0, 100.0]),
             n_bins in 3..6_usize,
+            share in prop::sample::select(vec![1.0, 0.3]),
         ) {
             let allowed = [true; 36];
-            let grid = Grid {
+            let view = View {
                 slopes: Matrix::from_vec(3, 10, slopes),
                 variances: &variances,
                 prior: Matrix::from_diagonal(&Vector::from_vec(vec![precision, 0.0, 0.0])),
-                segments: Segments::new(&[&allowed, &allowed[..16]])?,
+                weight: share,
             };
+            let other = View { slopes: view.slopes.select_rows(&[0, 2, 1]), weight: 1.0 - share, ..view.clone() };
+            let views = [view, other].into_iter().filter(|view| view.weight > 0.0).collect();
+            let grid = Grid { views, segments: Segments::new(&[&allowed, &allowed[..16]])? };
             let by_inverse = |cuts: &[usize]| {
-                grid.information(cuts).try_inverse().map_or(0.0, |inverse| inverse[(2, 2)].recip())
+                let kept = |view: &View| view.information(cuts).try_inverse().map_or(0.0, |inverse| inverse[(2, 2)].powf(-view.weight));
+                grid.views.iter().map(kept).product::<f64>()
             };
             let all = divisions(&grid.segments);
             let sized = all.iter().filter(|cuts| cuts.len() == n_bins + 1);

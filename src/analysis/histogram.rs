@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::data::blocks::Numbers;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
@@ -13,7 +14,7 @@ const COLUMNS_PER_TASK: usize = 4;
 
 /// For each value, the number of sorted `cuts` at or below it.
 pub fn locate(values: &[f64], cuts: &[f64]) -> Vec<i32> {
-    let mut cells = vec![0; values.len()];
+    let mut cells = parallel::filled(0, values.len());
     let tasks = cells
         .chunks_mut(ROWS_PER_TASK)
         .zip(values.chunks(ROWS_PER_TASK));
@@ -36,6 +37,10 @@ pub fn factorise(bytes: &[u8], width: usize) -> (Vec<i32>, Vec<usize>) {
     let codes = records.map(|(row, record)| {
         if record != previous.0 {
             let code = *known.entry(record).or_insert_with(|| {
+                if firsts.len() == firsts.capacity() {
+                    // The map and the list are about to grow.
+                    memory::check_room::<[u64; 16]>(firsts.len());
+                }
                 firsts.push(row);
                 firsts.len() as i32 - 1
             });
@@ -43,7 +48,7 @@ pub fn factorise(bytes: &[u8], width: usize) -> (Vec<i32>, Vec<usize>) {
         }
         previous.1
     });
-    (codes.collect(), firsts)
+    (memory::collect(codes), firsts)
 }
 
 /// Each column's sum over each cell, as `[column][cell]`. Rows outside `0..n_cells` are skipped.
@@ -64,7 +69,7 @@ pub fn sum_columns(
         return Err(Error::Input("the columns differ in length".into()));
     }
     let size = n_cells * width;
-    let mut sums = vec![0.0; columns.len() * size];
+    let mut sums = memory::filled(0.0, columns.len() * size);
     if size == 0 {
         return Ok(sums);
     }
@@ -100,7 +105,7 @@ fn sum_part(
     control: &Control,
 ) -> Result<Vec<Lanes>> {
     const BLOCK: usize = 4096;
-    let mut lanes = vec![[0.0; COLUMNS_PER_TASK]; size];
+    let mut lanes = memory::filled([0.0; COLUMNS_PER_TASK], size);
     let mut buffers: [Vec<f64>; COLUMNS_PER_TASK] = Default::default();
     for start in rows.clone().step_by(BLOCK) {
         control.check()?;

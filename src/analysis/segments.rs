@@ -1,4 +1,4 @@
-//! The best division of a row of cells into allowed segments, each worth a factor times its sum squared.
+//! The best division of a row of cells into allowed segments, by a worth that adds.
 //!
 //! Limits on a bin forbid segments, so the worth is not Monge and every segment is looked at.
 
@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use crate::support::memory;
 use crate::{Error, Result};
 
 /// The segments that may become bins. Channels lie end to end, and no segment spans two.
@@ -13,6 +14,8 @@ use crate::{Error, Result};
 pub struct Segments<'a> {
     /// For each cell: its channel's first cell, and whether each start from there may end here.
     endings: Vec<(usize, &'a [bool])>,
+    /// For each cell that starts a channel: how many segments must follow, if that is prescribed.
+    quotas: Vec<Option<usize>>,
 }
 
 /// A number for every segment, laid out like `Segments::endings`.
@@ -30,7 +33,22 @@ impl<'a> Segments<'a> {
             let rows = allowed.chunks_exact(size).enumerate();
             endings.extend(rows.map(|(last, row)| (first, &row[..=last])));
         }
-        Ok(Self { endings })
+        let quotas = vec![None; endings.len()];
+        Ok(Self { endings, quotas })
+    }
+
+    /// Prescribes the number of segments in each channel.
+    pub fn with_counts(mut self, counts: &[usize]) -> Self {
+        let firsts = (0..self.endings.len()).filter(|&cell| self.endings[cell].0 == cell);
+        for (at, first) in firsts.enumerate().take(counts.len()) {
+            self.quotas[first] = Some(counts[at..].iter().sum());
+        }
+        self
+    }
+
+    /// Whether a segment may be taken from the channel of one cell and given to that of another.
+    pub fn may_move(&self, from: usize, to: usize) -> bool {
+        self.quotas[0].is_none() || self.endings[from].0 == self.endings[to].0
     }
 
     pub fn n_cells(&self) -> usize {
@@ -44,6 +62,7 @@ impl<'a> Segments<'a> {
 
     /// `factor` of each allowed segment's sum of `values`, and NaN for the others.
     pub fn factors(&self, values: &[f64], factor: impl Fn(f64) -> f64) -> PerSegment {
+        memory::check_room::<f64>(self.endings.iter().map(|ending| ending.1.len()).sum());
         let mut sums = vec![0.0; self.n_cells()];
         let rows = self
             .endings
@@ -64,22 +83,24 @@ impl<'a> Segments<'a> {
 
     /// The largest total worth of `n_bins` segments, and their boundaries from 0 to `n_cells`.
     ///
-    /// A segment is worth its factor times the square of its sum of `values`.
+    /// For each of the `terms`, a segment gets its factor times the square of its sum of values.
     pub fn best(
         &self,
-        values: &[f64],
-        factors: &PerSegment,
+        terms: &[(&[f64], &PerSegment)],
         n_bins: usize,
     ) -> Option<(f64, Vec<usize>)> {
         let (n_cells, width) = (self.n_cells(), self.n_cells() + 1);
-        let totals = tail_totals(self, values, factors, n_bins);
+        let totals = tail_totals(self, terms, n_bins);
         let mut boundaries = vec![0];
         for n_later in (0..n_bins).rev() {
             let start = boundaries[boundaries.len() - 1];
-            let (mut sum, mut best) = (0.0, (f64::NEG_INFINITY, None));
+            let (mut sums, mut best) = (vec![0.0; terms.len()], (f64::NEG_INFINITY, None));
             for last in (start..n_cells).take_while(|&last| self.endings[last].0 <= start) {
-                sum += values[last];
-                let worth = sum * sum * factors[last][start - self.endings[last].0];
+                let mut worth = 0.0;
+                for (sum, (values, factors)) in sums.iter_mut().zip(terms) {
+                    *sum += values[last];
+                    worth += *sum * *sum * factors[last][start - self.endings[last].0];
+                }
                 let total = worth + totals[n_later * width + last + 1];
                 if total > best.0 {
                     best = (total, Some(last + 1));
@@ -100,15 +121,6 @@ impl<'a> Segments<'a> {
         }
         most.pop().flatten().unwrap_or(0)
     }
-
-    /// The boundaries of the segments whose sums of `shares` are most nearly equal.
-    pub fn balanced(&self, shares: &[f64], n_bins: usize) -> Result<Vec<usize>> {
-        if shares.len() != self.n_cells() {
-            return Err(Error::Input("every cell needs a share".into()));
-        }
-        let best = self.best(shares, &self.factors(shares, |_| -1.0), n_bins);
-        Ok(best.ok_or_else(|| infeasible(n_bins))?.1)
-    }
 }
 
 pub fn infeasible(n_bins: usize) -> Error {
@@ -116,26 +128,30 @@ pub fn infeasible(n_bins: usize) -> Error {
 }
 
 /// The largest worth of the cells from each one on, as `[number of segments][first cell]`.
-#[pulp::with_simd(tail_totals = pulp::Arch::new())]
+#[pulp::with_simd(tail_totals = crate::support::width::arch())]
 #[inline(always)]
 fn tail_totals_with<S: Simd>(
     _simd: S,
     segments: &Segments<'_>,
-    values: &[f64],
-    factors: &PerSegment,
+    terms: &[(&[f64], &PerSegment)],
     n_bins: usize,
 ) -> Vec<f64> {
     let width = segments.n_cells() + 1;
-    let mut totals = vec![f64::NEG_INFINITY; (n_bins + 1) * width];
+    let mut totals = memory::filled(f64::NEG_INFINITY, (n_bins + 1) * width);
     totals[width - 1] = 0.0;
-    let (prefixes, remainders) = prefix_sums(values);
+    let running: Vec<_> = terms.iter().map(|term| prefix_sums(term.0)).collect();
     let mut worth = vec![0.0; width];
-    for (last, (&(first, _), factors)) in segments.endings.iter().zip(factors).enumerate().rev() {
-        let worth = &mut worth[..factors.len()];
-        let starts = prefixes[first..].iter().zip(&remainders[first..]);
-        for ((worth, factor), (prefix, remainder)) in worth.iter_mut().zip(factors).zip(starts) {
-            let sum = (prefixes[last + 1] - prefix) + (remainders[last + 1] - remainder);
-            *worth = sum * sum * factor;
+    for (last, &(first, allowed)) in segments.endings.iter().enumerate().rev() {
+        let worth = &mut worth[..allowed.len()];
+        worth.fill(0.0);
+        for ((prefixes, remainders), (_, factors)) in running.iter().zip(terms) {
+            let starts = prefixes[first..].iter().zip(&remainders[first..]);
+            for ((worth, factor), (prefix, remainder)) in
+                worth.iter_mut().zip(&factors[last]).zip(starts)
+            {
+                let sum = (prefixes[last + 1] - prefix) + (remainders[last + 1] - remainder);
+                *worth += sum * sum * factor;
+            }
         }
         for n_later in 0..n_bins {
             let later = totals[n_later * width + last + 1];
@@ -149,6 +165,11 @@ fn tail_totals_with<S: Simd>(
                         *total
                     };
                 }
+            }
+        }
+        if let Some(quota) = segments.quotas[last] {
+            for count in (0..=n_bins).filter(|&count| count != quota) {
+                totals[count * width + last] = f64::NEG_INFINITY;
             }
         }
     }
@@ -201,8 +222,12 @@ pub(super) mod tests {
             let most = all.iter().map(|cuts| cuts.len() - 1).max();
             prop_assert_eq!(segments.most_bins(), most.unwrap_or(0));
             let sized = all.iter().filter(|cuts| cuts.len() == n_bins + 1);
-            let found = segments.best(&values, &segments.factors(&values, |_| 1.0), n_bins);
+            let found = segments.best(&[(&values, &segments.factors(&values, |_| 1.0))], n_bins);
             prop_assert_eq!(found.as_ref().map(|best| best.0), sized.map(total).reduce(f64::max));
+            let shared = segments.clone().with_counts(&[2, 2]);
+            let even = all.iter().filter(|cuts| cuts.len() == 5 && cuts[2] == 6);
+            let best = shared.best(&[(&values, &shared.factors(&values, |_| 1.0))], 4);
+            prop_assert_eq!(best.map(|best| best.0), even.map(total).reduce(f64::max));
             if let Some((worth, cuts)) = found {
                 prop_assert!(all.contains(&cuts) && total(&cuts) == worth);
             }

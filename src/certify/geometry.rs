@@ -116,7 +116,7 @@ struct Bins<'a> {
     partition: &'a Partition,
 }
 
-#[pulp::with_simd(measure_tiles = pulp::Arch::new())]
+#[pulp::with_simd(measure_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn measure_tiles_with<S: Simd>(
     simd: S,

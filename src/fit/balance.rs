@@ -12,7 +12,6 @@ use crate::solver::Partition;
 use crate::solver::problem::Problem;
 use crate::support::parallel::Control;
 
-const MAX_STEPS: usize = 3;
 /// A shortfall that is not worth a step, in nats.
 const SLIGHT: f64 = 1e-4;
 
@@ -21,6 +20,7 @@ pub fn balanced_rule(
     problem: &Problem,
     criterion: &Criterion,
     mut sums: Sums,
+    max_steps: usize,
     control: &Control,
 ) -> Result<Rule> {
     let labelled_by = |sums: &Sums| Partition::by_rule(&problem.table, &criterion.rule(sums)).sums;
@@ -29,7 +29,7 @@ pub fn balanced_rule(
     let goal = rating.value(&sums) - SLIGHT;
     let mut labelled = labelled_by(&sums);
     let mut best = (rating.value(&labelled), sums.clone());
-    for _ in 0..MAX_STEPS {
+    for _ in 0..max_steps {
         if best.0 >= goal {
             break;
         }

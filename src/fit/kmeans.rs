@@ -66,6 +66,11 @@ impl KMeans {
             })?;
             partition = Outcome::best_of(outcomes).partition;
         }
+        // Rounding picks among starts that found the same bins under other numbers.
+        let means = partition.sums.means();
+        let mut order: Vec<usize> = (0..n_bins).collect();
+        order.sort_by(|&a, &b| means[(0, a)].total_cmp(&means[(0, b)]));
+        partition.renumber(&order);
         let is_done = |before: f64, after: f64| after - before <= self.tolerance * before.abs();
         let steps = ascend(
             table,

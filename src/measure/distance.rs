@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::scalar::ordered_bits;
 use crate::support::buffer::Buffer;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
@@ -49,8 +50,8 @@ pub fn correlation(
     if x.variance <= 0.0 || y.variance <= 0.0 {
         return Ok(Correlation {
             value: 0.0,
-            by_x: wanted.by_x.then(|| vec![0.0; n_rows]),
-            by_y: wanted.by_y.then(|| vec![0.0; n_rows]),
+            by_x: wanted.by_x.then(|| memory::filled(0.0, n_rows)),
+            by_y: wanted.by_y.then(|| memory::filled(0.0, n_rows)),
         });
     }
     let norm = x.variance.sqrt() * y.variance.sqrt();
@@ -285,7 +286,7 @@ impl Axis {
     }
 
     fn gradient(&self, covariance_slopes: &BySide, norm: f64, value: f64) -> Vec<f64> {
-        let mut gradient = vec![0.0; self.sorted.n_rows];
+        let mut gradient = memory::filled(0.0, self.sorted.n_rows);
         for (index, direction) in [-0.5, 0.5].into_iter().enumerate() {
             let slopes = (covariance_slopes[index].iter()).zip(&*self.variance_slopes[index]);
             for (point, (covariance, variance)) in self.sorted.sides()[index].iter().zip(slopes) {

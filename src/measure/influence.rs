@@ -52,7 +52,7 @@ impl Influence {
     }
 }
 
-#[pulp::with_simd(sum_rows = pulp::Arch::new())]
+#[pulp::with_simd(sum_rows = crate::support::width::arch())]
 #[inline(always)]
 fn sum_rows_with<S: Simd>(
     simd: S,

@@ -5,6 +5,7 @@ use pulp::Simd;
 use crate::data::blocks::Blocks;
 use crate::data::table::{Label, Table};
 use crate::support::linalg::{Matrix, Vector, column, columns, dot, product};
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::{Lane, Pack, TILE, project_with};
 use crate::{Error, Result};
@@ -136,7 +137,10 @@ impl Rule {
 
     /// Labels a small table, with each row's extra distance to its second nearest bin.
     pub fn assign_with_margins(&self, table: &Table) -> (Vec<Label>, Vec<f32>) {
-        let (mut labels, mut margins) = (vec![0; table.len()], vec![0.0; table.len()]);
+        let (mut labels, mut margins) = (
+            memory::filled(0, table.len()),
+            memory::filled(0.0, table.len()),
+        );
         assign_tiles(self, table, 0, &mut labels, &mut margins);
         (labels, margins)
     }
@@ -215,7 +219,7 @@ impl<S: Simd, const MARGIN: bool> Race<S, MARGIN> {
     }
 }
 
-#[pulp::with_simd(assign_tiles = pulp::Arch::new())]
+#[pulp::with_simd(assign_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn assign_tiles_with<S: Simd>(
     simd: S,
@@ -232,7 +236,7 @@ fn assign_tiles_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(predict_rows = pulp::Arch::new())]
+#[pulp::with_simd(predict_rows = crate::support::width::arch())]
 #[inline(always)]
 fn predict_rows_with<S: Simd>(
     simd: S,

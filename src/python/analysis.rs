@@ -7,13 +7,14 @@ use pyo3::prelude::*;
 
 use super::arrays::slice;
 use super::runner::run;
-use crate::analysis::deviance::Bins;
-use crate::analysis::edges::Grid;
+use crate::analysis::edges::{Grid, View};
 use crate::analysis::histogram;
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
+use crate::analysis::smoothing::Cells;
 use crate::data::blocks::Numbers;
 use crate::support::linalg::Matrix;
+use crate::support::memory;
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Table<'py> = PyReadonlyArray2<'py, f64>;
@@ -61,11 +62,15 @@ fn segments<'a>(allowed: &'a [PyReadonlyArray2<'_, bool>]) -> PyResult<Segments<
 
 /// A `NumPy` table's rows become the matrix's columns.
 fn transposed(table: &Table<'_>) -> PyResult<Matrix> {
-    Ok(Matrix::from_column_slice(
-        table.shape()[1],
-        table.shape()[0],
-        slice(table)?,
-    ))
+    let (values, shape) = (slice(table)?, table.shape());
+    let (n_rows, n_columns) = (shape[1], shape[0]);
+    run(table.py(), None, 0, |_| {
+        Ok(Matrix::from_vec(
+            n_rows,
+            n_columns,
+            memory::concat(&[values]),
+        ))
+    })
 }
 
 #[pyfunction]
@@ -124,38 +129,60 @@ fn most_bins(allowed: Vec<PyReadonlyArray2<'_, bool>>) -> PyResult<usize> {
 }
 
 #[pyfunction]
-fn balanced_edges(
-    py: Python<'_>,
-    shares: Vector<'_>,
-    allowed: Vec<PyReadonlyArray2<'_, bool>>,
-    n_bins: usize,
-) -> PyResult<Vec<usize>> {
-    let (shares, segments) = (slice(&shares)?, segments(&allowed)?);
-    run(py, None, 0, |_| segments.balanced(shares, n_bins))
+fn smooth_yields<'py>(
+    py: Python<'py>,
+    places: Vector<'_>,
+    reference: Vector<'_>,
+    yields: Vector<'_>,
+    units: Vector<'_>,
+) -> PyResult<Floats<'py>> {
+    let cells = Cells {
+        places: slice(&places)?,
+        reference: slice(&reference)?,
+        yields: slice(&yields)?,
+        units: slice(&units)?,
+    };
+    Ok(PyArray1::from_vec(
+        py,
+        run(py, None, 0, |_| Ok(cells.smoothed()))?,
+    ))
 }
 
+/// The boundaries, their information and its ceiling. A view is its slopes, variances, prior and
+/// weight. `counts` is the number of bins in all, or in each channel.
 #[pyfunction]
 fn best_edges(
     py: Python<'_>,
-    slopes: Table<'_>,
-    variances: Vector<'_>,
-    prior: Table<'_>,
+    views: Vec<(Table<'_>, Vector<'_>, Table<'_>, f64)>,
     allowed: Vec<PyReadonlyArray2<'_, bool>>,
-    n_bins: usize,
+    counts: Vec<usize>,
     tolerance: f64,
-) -> PyResult<(Vec<usize>, f64)> {
+) -> PyResult<(Vec<usize>, f64, f64)> {
+    let views = views.iter().map(|(slopes, variances, prior, weight)| {
+        Ok(View {
+            slopes: transposed(slopes)?,
+            variances: slice(variances)?,
+            prior: transposed(prior)?,
+            weight: *weight,
+        })
+    });
+    let prescribed = if counts.len() > 1 { &counts[..] } else { &[] };
     let grid = Grid {
-        slopes: transposed(&slopes)?,
-        variances: slice(&variances)?,
-        prior: transposed(&prior)?,
-        segments: segments(&allowed)?,
+        views: views.collect::<PyResult<_>>()?,
+        segments: segments(&allowed)?.with_counts(prescribed),
     };
     // The search is serial, so it leaves this thread only if it is long enough to need Ctrl-C.
-    let cost = grid.variances.len() * n_bins * grid.prior.nrows();
+    let n_bins = counts.iter().sum();
+    let cost = n_bins
+        * grid
+            .views
+            .iter()
+            .map(|view| view.slopes.len())
+            .sum::<usize>();
     let edges = run(py, None, cost, |control| {
         grid.best_edges(n_bins, tolerance, control)
     })?;
-    Ok((edges.boundaries, edges.ceiling))
+    Ok((edges.boundaries, edges.information, edges.ceiling))
 }
 
 #[pyfunction]
@@ -218,35 +245,15 @@ fn cross_entropy<'py>(
     Ok((loss, PyArray1::from_vec(py, gradient)))
 }
 
-#[pyfunction]
-fn deviance_terms<'py>(
-    py: Python<'py>,
-    expected: Vector<'_>,
-    variances: Vector<'_>,
-    counts: Vector<'_>,
-    changes: Vector<'_>,
-) -> PyResult<(f64, Floats<'py>, Floats<'py>)> {
-    let bins = Bins {
-        expected: slice(&expected)?,
-        variances: slice(&variances)?,
-        counts: slice(&counts)?,
-    };
-    let changes = slice(&changes)?;
-    let terms = run(py, None, 10 * changes.len(), |_| bins.terms(changes))?;
-    let array = |values| PyArray1::from_vec(py, values);
-    Ok((terms.deviance, array(terms.slopes), array(terms.curvatures)))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(locate_cells, module)?)?;
     module.add_function(wrap_pyfunction!(factorise, module)?)?;
     module.add_function(wrap_pyfunction!(sum_columns, module)?)?;
     module.add_function(wrap_pyfunction!(most_bins, module)?)?;
-    module.add_function(wrap_pyfunction!(balanced_edges, module)?)?;
+    module.add_function(wrap_pyfunction!(smooth_yields, module)?)?;
     module.add_function(wrap_pyfunction!(best_edges, module)?)?;
     module.add_function(wrap_pyfunction!(score_features, module)?)?;
     module.add_function(wrap_pyfunction!(score_forms, module)?)?;
     module.add_function(wrap_pyfunction!(largest_form, module)?)?;
-    module.add_function(wrap_pyfunction!(deviance_terms, module)?)?;
     module.add_function(wrap_pyfunction!(cross_entropy, module)?)
 }

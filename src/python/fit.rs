@@ -7,7 +7,7 @@ use super::arrays::{Array2, from_matrix, to_matrix};
 use super::scores::to_rule;
 use super::task::{History, Task};
 use crate::fit::kmeans::KMeans;
-use crate::fit::path::{self, Candidate};
+use crate::fit::path::{BlendPath, Candidate};
 use crate::fit::soft::{Annealing, SoftFit};
 use crate::measure::criterion::Trace;
 use crate::measure::rule::Rule;
@@ -143,18 +143,15 @@ fn rule_arrays<'py>(py: Python<'py>, rule: &Rule) -> RuleArrays<'py> {
 }
 
 #[pyfunction]
-fn candidate_rules<'py>(
-    py: Python<'py>,
-    task: Task<'py>,
-    seed: u64,
-) -> PyResult<Vec<(f64, RuleArrays<'py>)>> {
-    let candidates = task.run(|problem, control| path::candidates(problem, seed, control))?;
+fn candidate_rules<'py>(py: Python<'py>, task: Task<'py>) -> PyResult<Vec<(f64, RuleArrays<'py>)>> {
+    let candidates = task.on_path(|path| path.candidates())?;
     Ok(candidates
         .iter()
         .map(|candidate| (candidate.blend, rule_arrays(py, &candidate.rule)))
         .collect())
 }
 
+/// With `exact_noise`, the rows stand for more, and the fit only goes on from the given rule.
 #[pyfunction]
 fn refit_rule<'py>(
     py: Python<'py>,
@@ -162,7 +159,7 @@ fn refit_rule<'py>(
     blend: f64,
     centres: PyReadonlyArray2<'py, f64>,
     metric: PyReadonlyArray2<'py, f64>,
-    also_afresh: bool,
+    exact_noise: Option<f64>,
 ) -> PyResult<RuleArrays<'py>> {
     let candidate = Candidate {
         blend,
@@ -170,7 +167,13 @@ fn refit_rule<'py>(
     };
     Ok(rule_arrays(
         py,
-        &task.run(|problem, control| path::refit(problem, &candidate, also_afresh, control))?,
+        &task.on_path(|path| {
+            BlendPath {
+                noise: exact_noise,
+                ..path
+            }
+            .refit(&candidate, exact_noise.is_none())
+        })?,
     ))
 }
 

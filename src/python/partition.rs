@@ -34,7 +34,7 @@ struct SearchSettings {
 }
 
 impl SearchSettings {
-    fn strategy(&self) -> Strategy {
+    fn strategy(&self, search: Search) -> Strategy {
         let seeding = match (self.is_certified, self.is_random) {
             (true, _) => Seeding::Certified,
             (_, true) => Seeding::Random,
@@ -50,7 +50,7 @@ impl SearchSettings {
             search: Search {
                 seed: self.seed,
                 n_starts: self.n_starts,
-                ..Search::default()
+                ..search
             },
             n_restarts: self.n_restarts,
             initial_labels: None,
@@ -91,13 +91,14 @@ fn optimize<'py>(
         duplicates: settings.collapse_duplicates,
         ..task.merging()
     };
+    let (search, _) = task.tuned()?;
     let (labels, (solution, criterion)) = task.label(merging, |problem, output, control| {
         let initial_labels = initial_labels
             .map(|labels| problem.table_labels(labels))
             .transpose()?;
         let solution = Strategy {
             initial_labels,
-            ..settings.strategy()
+            ..settings.strategy(search)
         }
         .solve(problem, control)?;
         let rule = || solution.outcome.rule(&problem.criterion);

@@ -1,13 +1,19 @@
 //! What every solver call starts from, and the history that it returns.
 
+use std::collections::HashMap;
+
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::arrays::{Array2, from_matrix};
 use super::scores::{PyFrame, PyRows, labelling};
+use crate::Error;
 use crate::data::frame::Frame;
+use crate::fit::path::BlendPath;
 use crate::measure::sums::Sums;
 use crate::solver::problem::{Merging, Problem};
+use crate::solver::search::Search;
+use crate::solver::tuning::RuleTuning;
 use crate::support::linalg::Matrix;
 use crate::support::parallel::Control;
 
@@ -21,6 +27,8 @@ pub struct Task<'py> {
     frame: PyFrame<'py>,
     n_bins: usize,
     purity: f64,
+    /// Tuned constants to change, by name.
+    tuning: HashMap<String, f64>,
 }
 
 impl<'py> Task<'py> {
@@ -29,6 +37,30 @@ impl<'py> Task<'py> {
             purity: self.purity,
             ..Merging::default()
         }
+    }
+
+    pub fn tuned(&self) -> crate::Result<(Search, RuleTuning)> {
+        let (mut search, mut rule) = (Search::default(), RuleTuning::default());
+        for (name, &value) in &self.tuning {
+            if !(search.tuning.set(name, value) || rule.set(name, value)) {
+                return Err(Error::Input(format!("there is no option {name:?}")));
+            }
+        }
+        Ok((search, rule))
+    }
+
+    pub fn on_path<T: Send>(
+        self,
+        job: impl FnOnce(BlendPath) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (search, tuning) = self.tuned()?;
+        self.run(|problem, control| {
+            job(BlendPath {
+                search,
+                tuning,
+                ..BlendPath::new(problem, control)
+            })
+        })
     }
 
     pub fn run<T: Send>(

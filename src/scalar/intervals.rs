@@ -78,7 +78,7 @@ fn labels(score: &Projection, edges: &[f64]) -> Vec<Label> {
     labels
 }
 
-#[pulp::with_simd(label_tiles = pulp::Arch::new())]
+#[pulp::with_simd(label_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn label_tiles_with<S: Simd>(
     simd: S,

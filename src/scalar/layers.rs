@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::stretch::Stretches;
 use crate::Result;
+use crate::support::memory;
 use crate::support::parallel::Control;
 
 /// The positions, between stretches, at which one cut may lie.
@@ -39,8 +40,8 @@ pub fn solve(chain: &Stretches, windows: &[Window], control: &Control) -> Result
         let len = window.end() - window.start() + 1;
         let mut layer = Layer {
             first: *window.start(),
-            errors: vec![0.0; len],
-            previous: vec![0; len],
+            errors: memory::filled(0.0, len),
+            previous: memory::filled(0, len),
         };
         fill(
             chain,

@@ -30,7 +30,7 @@ impl Projection<'_> {
     }
 }
 
-#[pulp::with_simd(read_tiles = pulp::Arch::new())]
+#[pulp::with_simd(read_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn read_tiles_with<S: Simd, F: FnMut(&[f64], &[f64])>(
     simd: S,

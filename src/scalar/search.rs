@@ -14,6 +14,7 @@ use super::ordered_bits;
 use super::point::Point;
 use super::stretch::{Stretch, Stretches, sum};
 use crate::Result;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 
 /// Each round multiplies the number of open blocks by this.
@@ -106,6 +107,7 @@ impl<'a, P: Point> Search<'a, P> {
     }
 
     fn chain(&self) -> Chain {
+        memory::check_room::<[Stretch; 8]>(self.blocks.len());
         let mut chain = Chain {
             stretches: Vec::new(),
             starts: vec![0],

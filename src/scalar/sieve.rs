@@ -8,6 +8,7 @@ use super::point::{Point, Weighted};
 use super::projection::Projection;
 use super::search::Search;
 use crate::Result;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::TILE;
 
@@ -62,11 +63,13 @@ pub fn thresholds(score: &Projection, n_bins: usize, control: &Control) -> Resul
                     batch[count % TILE] = Weighted { value, weight };
                     count += usize::from(is_open[cell]);
                 }
+                memory::reserve(&mut open, count);
                 open.extend_from_slice(&batch[..count]);
             },
         );
         Ok(open)
     })?;
+    memory::reserve(&mut points, gathered.iter().map(Vec::len).sum());
     points.extend(gathered.into_iter().flatten());
 
     let mut edges = super::thresholds(&mut points, n_bins, control)?;
@@ -209,7 +212,7 @@ fn fill(score: &Projection, grid: &Grid, control: &Control) -> Result<Vec<Bucket
     let run = n_tiles.div_ceil(n_tasks);
     let parts = parallel::try_map(parallel::ranges(n_tiles, run), |tiles| {
         control.check()?;
-        let (mut cells, mut strays) = (vec![Bucket::EMPTY; grid.len], Vec::new());
+        let (mut cells, mut strays) = (memory::filled(Bucket::EMPTY, grid.len), Vec::new());
         score.read(
             tiles,
             #[inline(always)]
@@ -219,22 +222,23 @@ fn fill(score: &Projection, grid: &Grid, control: &Control) -> Result<Vec<Bucket
                     let row = Bucket::of(value, weight);
                     match cells.get_mut(cell) {
                         Some(cell) => cell.absorb(&row),
-                        None => strays.push(row),
+                        None => memory::push(&mut strays, row),
                     }
                 }
             },
         );
         Ok((cells, strays))
     })?;
-    let (mut cells, mut strays) = (vec![Bucket::EMPTY; grid.len], Vec::new());
+    let (mut cells, mut strays) = (memory::filled(Bucket::EMPTY, grid.len), Vec::new());
     for (part, more) in parts {
         for (cell, other) in cells.iter_mut().zip(&part) {
             cell.absorb(other);
         }
+        memory::reserve(&mut strays, more.len());
         strays.extend(more);
     }
     parallel::sort_by_key(&mut strays, |stray| ordered_bits(stray.low));
     let (below, above) = strays.split_at(strays.partition_point(|stray| stray.low < grid.centre));
     cells.retain(|cell| cell.weight > 0.0);
-    Ok([below, &cells, above].concat())
+    Ok(memory::concat(&[below, &cells, above]))
 }

@@ -2,6 +2,7 @@
 
 use super::point::Point;
 
+use crate::support::memory;
 /// The weight, mean and squared error of a run. The mean is `anchor + offset`, the anchor being
 /// one of the values, so that a large common offset costs no digits.
 #[derive(Debug, Clone, Copy, Default)]
@@ -72,7 +73,8 @@ pub struct Stretches {
 impl Stretches {
     pub fn new(leaves: impl ExactSizeIterator<Item = Stretch>) -> Self {
         let len = leaves.len();
-        let mut nodes = vec![Stretch::default(); len];
+        let mut nodes = memory::with_capacity(2 * len);
+        nodes.resize(len, Stretch::default());
         nodes.extend(leaves);
         for node in (1..len).rev() {
             let mut merged = nodes[2 * node];

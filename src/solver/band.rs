@@ -2,6 +2,7 @@
 
 use super::partition::Partition;
 use crate::data::table::Table;
+use crate::support::memory;
 use crate::support::parallel;
 
 pub struct Band {
@@ -20,7 +21,7 @@ impl Band {
         let share =
             share * (25_000.0 / rows_per_bin).cbrt().min(1.0) + FEWEST_ROWS_PER_BIN / rows_per_bin;
         let rows = smallest(gaps, share.min(1.0));
-        let labels = rows.iter().map(|&row| whole.labels[row as usize]).collect();
+        let labels = memory::collect(rows.iter().map(|&row| whole.labels[row as usize]));
         let partition = Partition {
             labels,
             sums: whole.sums.clone(),
@@ -52,6 +53,7 @@ fn smallest(gaps: &[f32], share: f64) -> Vec<u32> {
         .select_nth_unstable_by(rank, f32::total_cmp)
         .1
         .max(0.0);
+    memory::check_room::<u32>(gaps.len());
     let parts = parallel::map(parallel::ranges(gaps.len(), 1 << 15), |range| {
         // Writing every row and advancing past the chosen ones avoids an unpredictable branch.
         let (mut chosen, mut count) = (vec![0; range.len()], 0);
@@ -61,5 +63,5 @@ fn smallest(gaps: &[f32], share: f64) -> Vec<u32> {
         }
         chosen[..count].to_vec()
     });
-    parts.concat()
+    memory::concat(&parts)
 }

@@ -12,6 +12,7 @@ use crate::measure::criterion::Objective;
 use crate::measure::rule::Rule;
 use crate::measure::sums::Sums;
 use crate::support::buffer::Buffer;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::TILE;
 
@@ -43,6 +44,7 @@ fn relabel(
     let chunks = table
         .chunks(rule.work())
         .map(|tiles| (tiles, margins.next()));
+    memory::check_room::<(u32, Label)>(table.len());
     let changes = parallel::try_map(chunks, |(tiles, margins)| {
         control.check()?;
         Ok(find_changes(table, &partition.labels, rule, tiles, margins))
@@ -54,7 +56,7 @@ fn relabel(
     Ok(partition.moves - before)
 }
 
-#[pulp::with_simd(find_changes = pulp::Arch::new())]
+#[pulp::with_simd(find_changes = crate::support::width::arch())]
 #[inline(always)]
 fn find_changes_with<S: Simd>(
     simd: S,

@@ -10,5 +10,6 @@ pub mod search;
 mod shake;
 pub mod starts;
 pub mod strategy;
+pub mod tuning;
 
 pub use self::partition::Partition;

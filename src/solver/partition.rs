@@ -4,14 +4,25 @@ use crate::data::table::{Label, Table};
 use crate::measure::rule::Rule;
 use crate::measure::sums::Sums;
 use crate::support::linalg::column;
+use crate::support::memory;
 use crate::support::parallel;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Partition {
     pub labels: Vec<Label>,
     pub sums: Sums,
     /// Rows relocated since the seeding, on samples too.
     pub moves: usize,
+}
+
+impl Clone for Partition {
+    fn clone(&self) -> Self {
+        Self {
+            labels: memory::concat(&[&self.labels]),
+            sums: self.sums.clone(),
+            moves: self.moves,
+        }
+    }
 }
 
 impl Partition {
@@ -60,13 +71,13 @@ impl Partition {
                 .map(|(value, mean)| (value - mean).powi(2))
                 .sum::<f64>()
         };
-        self.labels.iter().enumerate().map(distance).collect()
+        memory::collect(self.labels.iter().enumerate().map(distance))
     }
 
     fn fill_empty_bins(&mut self, table: &Table) {
         let distances = self.distances(table);
-        let mut rows: Vec<usize> = (0..table.len()).collect();
-        rows.sort_by_cached_key(|&row| (table.weight(row) * distances[row]).to_bits());
+        let mut rows = memory::collect(0..table.len());
+        rows.sort_unstable_by_key(|&row| ((table.weight(row) * distances[row]).to_bits(), row));
         let counts = &mut self.sums.counts;
         for bin in 0..counts.len() {
             while counts[bin] == 0

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 
 use crate::data::table::Table;
+use crate::support::memory;
 use crate::support::parallel;
 use crate::support::simd::TILE;
 
@@ -26,6 +27,7 @@ pub struct Sampler<'a> {
 impl<'a> Sampler<'a> {
     /// Each sample has about `size` rows.
     pub fn new(table: &'a Table, size: usize) -> Self {
+        memory::check_room::<[f64; 3]>(table.n_tiles());
         let (weight, information) = table.weight_and_square();
         let rate = |total: f64| 0.5 * size as f64 / total.max(1e-200);
         let mut sampler = Self {
@@ -47,7 +49,9 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn draw(&self, random: &mut impl Rng) -> Table {
-        let n_strata = self.reached[self.table.n_tiles()] as usize + 1;
+        // The total is often a whole number, and its rounding must not decide how many are drawn.
+        let n_strata = (self.reached[self.table.n_tiles()] + 0.25) as usize + 1;
+        memory::check_room::<[f64; 6]>(n_strata + self.certain.len());
         let marks: Vec<f64> = (0..n_strata)
             .map(|stratum| stratum as f64 + random.random::<f64>())
             .collect();
@@ -95,7 +99,7 @@ impl<'a> Sampler<'a> {
         let marks = &marks[marks_before(tiles.start)..marks_before(tiles.end)];
         let mut drawn: Vec<(u32, f64)> = Vec::with_capacity(marks.len());
         let mut marks = marks.iter().peekable();
-        pulp::Arch::new().dispatch(
+        crate::support::width::arch().dispatch(
             #[inline(always)]
             || {
                 for tile in tiles {

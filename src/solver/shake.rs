@@ -47,11 +47,13 @@ fn jolted(
     control: &Control,
 ) -> Result<Partition> {
     let (table, criterion) = (&problem.table, problem.criterion.with_ridge(RIDGE));
+    // Which jolt a bin gets must not depend on its number, which rounding may have decided.
+    let sums = &outcome.partition.sums;
     let Rule {
         mut centres,
         metric,
         ..
-    } = outcome.rule(&criterion);
+    } = criterion.rule(&sums.reordered(&problem.bin_order(&sums.means())));
     let size = random.random_range(0.25..0.75) * (3.0 / table.rank() as f64).sqrt();
     let separations = separations(&centres);
     for (mut centre, apart) in centres.column_iter_mut().zip(separations) {

@@ -12,6 +12,7 @@ use crate::scalar::Intervals;
 use crate::scalar::ceiling::Ceiling;
 use crate::solver::problem::Problem;
 use crate::support::linalg::{Matrix, Vector};
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 
 /// A gap to the ceiling that is not worth further attempts, in nats.
@@ -20,13 +21,20 @@ const CLOSED_GAP: f64 = 5e-7;
 /// Balanced random labels.
 pub fn random(problem: &Problem, seed: u64) -> Partition {
     let rows = 0..problem.table.len();
-    let mut labels: Vec<Label> = rows.map(|row| (row % problem.n_bins) as Label).collect();
+    let mut labels = memory::collect(rows.map(|row| (row % problem.n_bins) as Label));
     labels.shuffle(&mut stream(seed, 0));
     Partition::new(&problem.table, labels, problem.n_bins)
 }
 
 /// The contenders of a search from k-means++ seeds; in one dimension, the exact optimum.
-pub fn searched(problem: &Problem, search: Search, control: &Control) -> Result<Vec<Partition>> {
+///
+/// Unless `may_move_rows`, only batch steps are taken.
+pub fn searched(
+    problem: &Problem,
+    search: Search,
+    may_move_rows: bool,
+    control: &Control,
+) -> Result<Vec<Partition>> {
     let (table, criterion, n_bins) = (&problem.table, &problem.criterion, problem.n_bins);
     if table.rank() == 1 {
         return Ok(vec![
@@ -48,7 +56,7 @@ pub fn searched(problem: &Problem, search: Search, control: &Control) -> Result<
         criterion,
         tilt,
         goal: f64::INFINITY,
-        n_batches: 1,
+        n_batches: usize::from(may_move_rows),
     };
     let fields = parallel::try_map([1.0, 0.1, 0.01, 1e-3, 0.0], |blend| {
         let field = k_means_in_blend(problem, blend, search, control)?;

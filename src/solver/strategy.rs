@@ -10,11 +10,10 @@ use crate::measure::criterion::Objective;
 use crate::scalar::ceiling::Ceiling;
 use crate::scalar::tilt::TiltSearch;
 use crate::solver::problem::Problem;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
-/// Where shaking pays, it takes over from fresh starts after this many batches, for as many more.
-const SHAKEN_BATCHES: usize = 3;
 /// A start that is close to its ceiling has no room to drift, and needs only a narrow working set.
 const NARROW_BAND: f64 = 0.04;
 
@@ -106,31 +105,33 @@ impl Strategy {
     ) -> Result<Solution> {
         let (mut search, mut exchange) = (self.search, self.exchange);
         search.seed = search.seed.wrapping_add(restart as u64);
-        let may_shake = !self.is_limited() && shake::pays(problem);
+        let may_shake =
+            !self.is_limited() && search.tuning.jolt_batches > 0 && shake::pays(problem);
         if may_shake {
-            search.max_batches = SHAKEN_BATCHES;
+            // Jolts take over from fresh starts, for as many batches.
+            search.tuning.max_batches = search.tuning.max_batches.min(search.tuning.jolt_batches);
         }
+        let may_move_rows = exchange.max_scans > 0;
         let given = self.initial_labels.as_ref().filter(|_| restart == 0);
-        let mut field = Vec::from_iter(
-            given.map(|labels| Partition::new(&problem.table, labels.clone(), problem.n_bins)),
-        );
+        let mut field = Vec::from_iter(given.map(|labels| {
+            Partition::new(&problem.table, memory::concat(&[labels]), problem.n_bins)
+        }));
         if let Some(ceiling) = ceiling {
             field.extend(starts::certified(problem, ceiling, control)?);
             let gap_of = |start: &Partition| ceiling.value - problem.criterion.value(&start.sums);
             let gap = field.iter().map(gap_of).fold(f64::INFINITY, f64::min);
             // A gap that stays open may be the start's fault rather than the ceiling's.
             if gap > if problem.table.is_small() { 1e-5 } else { 1e-2 } {
-                field.extend(starts::searched(problem, search, control)?);
+                field.extend(starts::searched(problem, search, may_move_rows, control)?);
             } else if gap < 1e-5 {
                 exchange.band_share = NARROW_BAND;
             }
         } else if field.is_empty() && self.seeding == Seeding::Random {
             field.push(starts::random(problem, search.seed));
         } else if field.is_empty() {
-            field = starts::searched(problem, search, control)?;
+            field = starts::searched(problem, search, may_move_rows, control)?;
         }
         let is_contested = field.len() > 1;
-        let field = self.thin(problem, field, control)?;
         let mut solution = Outcome::best_of(parallel::try_map(field, |start| {
             self.finish(problem, exchange, start, control)
         })?);
@@ -156,7 +157,7 @@ impl Strategy {
         search: Search,
         control: &Control,
     ) -> Result<Solution> {
-        for batch in 0..SHAKEN_BATCHES {
+        for batch in 0..search.tuning.jolt_batches {
             let known = best.outcome.value;
             let field = shake::best_jolts(problem, &best.outcome, search, batch, control)?;
             let rivals = parallel::try_map(field, |start| {
@@ -171,32 +172,6 @@ impl Strategy {
             }
         }
         Ok(best)
-    }
-
-    /// On a large table, drops the starts that lag after a scan or two.
-    fn thin(
-        &self,
-        problem: &Problem,
-        field: Vec<Partition>,
-        control: &Control,
-    ) -> Result<Vec<Partition>> {
-        if self.is_limited() || problem.table.is_small() || field.len() <= 2 {
-            return Ok(field);
-        }
-        let heat = Exchange {
-            max_scans: 1,
-            ..self.exchange
-        };
-        let mut field = parallel::try_map(field, |start| {
-            heat.run(&problem.table, &problem.criterion, start, control)
-        })?;
-        field.sort_by(|a, b| b.value.total_cmp(&a.value));
-        let cutoff = field[0].value - 0.01 * problem.criterion.rank() as f64;
-        let leaders = field
-            .into_iter()
-            .take(2)
-            .filter(|outcome| outcome.value >= cutoff);
-        Ok(leaders.map(|outcome| outcome.partition).collect())
     }
 
     fn finish(

@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
+use crate::support::memory;
 use crate::support::parallel;
 
 /// Below this many bytes the allocator reuses memory that is already mapped.
@@ -25,7 +26,8 @@ impl<T: Pod + Send> Buffer<T> {
         if bytes < LARGE {
             return Self::Heap(parallel::filled(T::zeroed(), len));
         }
-        let map = MmapMut::map_anon(bytes).expect("out of memory");
+        memory::check_room::<T>(len);
+        let map = MmapMut::map_anon(bytes).unwrap_or_else(|_| memory::fail(bytes));
         // Only a hint: without huge pages the buffer works as well, more slowly.
         #[cfg(target_os = "linux")]
         drop(map.advise(memmap2::Advice::HugePage));

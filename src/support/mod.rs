@@ -3,5 +3,7 @@
 pub mod buffer;
 pub mod error;
 pub mod linalg;
+pub mod memory;
 pub mod parallel;
 pub mod simd;
+pub mod width;

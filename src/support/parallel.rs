@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
+use crate::support::memory;
 use crate::{Error, Result};
 
 /// Lets a caller follow a running job, and stop it.
@@ -86,9 +87,11 @@ pub fn try_map<T: Send, R: Send>(
 /// `vec![value; len]`, written on all threads if it is long.
 pub fn filled<T: Clone + Send>(value: T, len: usize) -> Vec<T> {
     if len * size_of::<T>() >= 1 << 19 && has_helpers() {
-        rayon::iter::repeat_n(value, len).collect()
+        let mut items = memory::with_capacity(len);
+        items.par_extend(rayon::iter::repeat_n(value, len));
+        items
     } else {
-        vec![value; len]
+        memory::filled(value, len)
     }
 }
 
@@ -155,7 +158,7 @@ pub fn first_failure(values: &[f64], passes: impl Fn(f64) -> bool + Sync) -> Opt
     map(ranges(values.len(), 1 << 16), |range| {
         let chunk = &values[range.clone()];
         let is_clean = range.start > failed_at.load(Ordering::Relaxed)
-            || pulp::Arch::new().dispatch(
+            || crate::support::width::arch().dispatch(
                 #[inline(always)]
                 || {
                     chunk

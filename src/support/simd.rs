@@ -212,7 +212,7 @@ impl<S: Simd> Pack<S> {
 }
 
 /// Multiplies each row of `tile` by `matrix`, filling one lane of `output` for each of its columns.
-#[pulp::with_simd(project = pulp::Arch::new())]
+#[pulp::with_simd(project = crate::support::width::arch())]
 #[inline(always)]
 pub fn project_with<S: Simd>(simd: S, tile: &[Lane], matrix: &Matrix, output: &mut [Lane]) {
     let (pairs, odd) = output[..matrix.ncols()].as_chunks_mut::<2>();

@@ -32,3 +32,25 @@ def direct_sigma(events, bins):
     prior = np.diag([0, *(sigma**-2 for sigma in datasets.ANALYSIS_NORMS.values()), 1, 1])
     information = slopes / np.bincount(bins, weight + weight**2) @ slopes.T + prior
     return np.linalg.inv(information)[0, 0] ** 0.5
+
+
+def many_variations(n_rows, n_variations, seed=0):
+    """Shuffled events with signed weights, and variations that each bend one process's shape."""
+    rng = np.random.default_rng(seed)
+    process = rng.integers(10, size=n_rows)
+    bdt = rng.beta(np.where(process == 0, 4, 1 + process / 10), np.where(process == 0, 1.5, 4))
+    sign = np.where(rng.uniform(size=n_rows) < 0.1, -1, 1)
+    weight = sign * np.where(process == 0, 2e3, 5e4) / n_rows
+    names = np.array(["signal", *(f"background{at}" for at in range(1, 10))])
+    events = {"process": names[process], "bdt": bdt, "weight": weight}
+    for at in range(n_variations):
+        wave = np.cos(rng.uniform(0, 6) * bdt + rng.uniform(0, 6))
+        change = weight * 0.05 * wave * (process == at % 10)
+        events[f"up{at}"], events[f"down{at}"] = weight + change, weight - change
+    return events
+
+
+def many_variations_model(events, n_variations, channel=None):
+    shapes = [sa.WeightVariation(f"v{at}", f"up{at}", f"down{at}") for at in range(n_variations)]
+    roles = {"process": "process", "weight": "weight", "channel": channel}
+    return sa.Model(events, **roles, signal="signal", systematics=shapes)

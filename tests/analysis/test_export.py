@@ -7,13 +7,13 @@ import pyhf
 import pytest
 import uproot
 
-from benches.analysis_gains import minuit_sigma
 from scorebin import ContractError
 from scorebin import analysis as sa
 from scorebin.analysis import plotting
-from scorebin.analysis._rules import Features
+from scorebin.analysis._rules.scores import Features
 
 from .models import NORMS, SHAPES, XS, model_of, rows
+from .peers import minuit_sigma, pyhf_sigma
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
 
@@ -220,22 +220,6 @@ def scaled_workspace(events, settings, extra=()):
         fakes["modifiers"] += extra
     spec["measurements"][0]["config"]["parameters"] += settings
     return spec
-
-
-def pyhf_sigma(spec):
-    """The Fisher error at the initial values, from the slopes of pyhf's own yields."""
-    pdf = pyhf.Workspace(spec).model()
-    config, yields = pdf.config, pdf.expected_actualdata
-    start, free = np.array(config.suggested_init()), ~np.array(config.suggested_fixed())
-    steps = 1e-5 * np.eye(len(start))
-    slopes = np.array([yields(start + step) - yields(start - step) for step in steps]) / 2e-5
-    information = slopes / yields(start) @ slopes.T
-    for name in config.auxdata_order:
-        own = config.par_slice(name)
-        information[own, own] += np.diag(np.power(config.param_set(name).width(), -2.0))
-    return (
-        np.linalg.inv(information[free][:, free]).diagonal()[free[: config.poi_index].sum()] ** 0.5
-    )
 
 
 SPURIOUS = {"name": "spurious", "type": "normfactor", "data": None}

@@ -6,13 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benches.peers.analysis import model_of as many_variations
-from benches.peers.analysis import simulate
 from scorebin import ContractError, RefusalError, datasets
 from scorebin import analysis as sa
-from scorebin.analysis import _sums
 
-from .models import NORMS, XS, direct_sigma, model_of, rows
+from .models import NORMS, XS, direct_sigma, many_variations, many_variations_model, model_of, rows
 
 LOOSE = sa.BinLimits(None, None, None, non_negative=False)
 
@@ -41,8 +38,8 @@ def test_edges_and_their_certificate_against_brute_force(seed):
 
 
 def test_many_nuisances_keep_sigma_exact_and_the_certificate_true():
-    events = simulate(6_000, 40)
-    model = many_variations(events, 40)
+    events = many_variations(6_000, 40)
+    model = many_variations_model(events, 40)
     changes = [events["weight"] * (events["process"] == "signal")]
     changes += [events[f"up{at}"] - events["weight"] for at in range(40)]
 
@@ -186,7 +183,7 @@ def test_auto_takes_the_fewest_bins_that_are_enough(model):
     chosen = sa.optimize_binning(model, "bdt", "auto", limits=sa.BinLimits(min_background=3_000))
     assert scan.n_bins[-1] == 16
     assert 1 < chosen.n_bins < 16
-    assert chosen.sigma == scan.smallest().sigma <= 1.02 * np.exp(0.1) * scan.sigma.min()
+    assert chosen.sigma == scan.smallest().sigma <= 1.02 * np.exp(0.03) * scan.sigma.min()
     assert scan.sigma[scan.n_bins.index(chosen.n_bins) - 1] > 1.02 * scan.sigma.min()
 
 
@@ -203,12 +200,7 @@ def test_auto_quotes_the_sigma_of_new_events_and_not_the_luckiest_of_many():
     assert abs(bias) < 0.035
 
 
-def test_the_halves_are_balanced_and_a_clear_winner_is_not_corrected(model):
-    halves = _sums._HALVES.astype(int)
-    np.testing.assert_array_equal(halves + halves[::-1], 1)
-    np.testing.assert_array_equal(halves.T @ halves, 9 + 10 * np.eye(20))
-    clear = sa.optimize_binning(model_of(datasets.analysis(200_000)), "bdt", 4)
-    assert clear.sigma == pytest.approx(clear.candidates[-1].sigma, rel=1e-9)
+def test_without_folds_the_training_sigma_is_quoted(model):
     unvalidated = sa.optimize_binning(model, "bdt", folds=None)
     assert unvalidated.sigma == unvalidated.training_sigma
 

@@ -223,7 +223,12 @@ def test_replicas_fitted_together_equal_those_fitted_alone(monkeypatch, n_events
     options = {"edges": [-9, -1.5, 0, 1, 2.2, 9], "yields": (50, 900), "n_bootstrap": 100}
     options |= {"background_uncertainty": math.inf, "simulation_error": simulation_error}
     together = audit_binning(nominal, {"a": a}, {"b": b}, **options).findings[0]
-    monkeypatch.setattr("scorebin.audit._injection._WORST_CONDITION", 0)
+
+    def checked_fit(injection, replica, _):
+        fit = injection.fit(replica)
+        return fit.estimates[0], fit.errors[0]
+
+    monkeypatch.setattr("scorebin.audit._injection.Injection._refit", checked_fit)
     alone = audit_binning(nominal, {"a": a}, {"b": b}, **options).findings[0]
     for name in ("shift_error", "apparent_error", "ratio_error"):
         assert getattr(together, name) == pytest.approx(getattr(alone, name), rel=1e-7)

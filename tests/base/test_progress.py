@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import scorebin as sq
-from scorebin import _progress
+from scorebin._base import progress as _progress
 
 SCORES = np.random.default_rng(0).normal(size=(2000, 2))
 

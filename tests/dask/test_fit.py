@@ -21,12 +21,13 @@ PROFILED = sq.ProfiledDOptimality(0)
     [
         (slice(3), {}, 1e-4),
         (slice(3), {"criterion": sq.DOptimality(np.eye(3) * 5000)}, 1e-4),
+        (slice(3), {"criterion": PROFILED}, 1e-4),
         (slice(3), {"criterion": sq.ProfiledDOptimality(0, constraints={1: 0.01, 2: 0.01})}, 1e-4),
         (slice(3), {"config": sq.KMeansConfig()}, 1e-4),
         (slice(3), {"config": sq.SoftVoronoiConfig(max_iter=100, whiten=False)}, 1e-3),
         (slice(1), {"config": sq.ScalarDPConfig()}, 1e-5),
     ],
-    ids=["plain", "prior", "constrained", "trace", "soft", "scalar"],
+    ids=["plain", "prior", "profiled", "constrained", "trace", "soft", "scalar"],
 )
 def test_fits_match_those_in_memory(columns, options, tolerance):
     scores = SCORES[:, columns]
@@ -51,7 +52,6 @@ def test_a_profiled_fit_matches_that_in_memory():
 
 
 def test_a_rule_nearly_blind_to_a_nuisance_holds_on_new_rows():
-    """Here a fit of all rows in memory may be bolder than the sample can support."""
     train, test = slice(40_000), slice(40_000, None)
     sample = LazySample(array(SCORES[train]), WEIGHTS[train])
     fit = sq.fit_quantizer(sample, n_bins=5, criterion=PROFILED)
@@ -62,15 +62,15 @@ def test_a_rule_nearly_blind_to_a_nuisance_holds_on_new_rows():
 
 
 def test_the_held_out_error_is_that_of_the_blend_that_all_rows_chose(monkeypatch):
-    def plain(sample, **options):
+    def plain(sample, *_):
         """Stands for a sample whose halves chose plain D, which all rows then overrule."""
-        held_out = sq.fit_quantizer(sample, **options).held_out
-        fit = sq.fit_quantizer(sample, **options | {"criterion": sq.DOptimality()})
+        held_out = sq.fit_quantizer(sample, n_bins=5, criterion=PROFILED).held_out
+        fit = sq.fit_quantizer(sample, n_bins=5)
         rule = replace(fit.quantizer, criterion=PROFILED)
         held_out = replace(held_out, blend=1.0, standard_error=7.0)
         return replace(fit, quantizer=rule, config=None, held_out=held_out)
 
-    monkeypatch.setattr("scorebin._scores.fit.on_dask.fit_quantizer", plain)
+    monkeypatch.setattr("scorebin._scores.fit.on_dask.fit_in_memory", plain)
     held_out = sq.fit_quantizer(array(SCORES), n_bins=5, criterion=PROFILED).held_out
     assert held_out.blend < 1
     assert held_out.retention == held_out.candidates[held_out.blend]

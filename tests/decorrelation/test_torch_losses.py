@@ -171,3 +171,29 @@ def test_meaningless_requests_are_refused(batch):
         Adversary().double()(output, nuisance)
     with pytest.raises(ContractError, match="at least 4 bins"):
         MoDe(2, 3)
+
+
+@pytest.mark.parametrize("loss", [Flatness(8), MoDe(1, 8), DisCo()], ids=type)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_gradients_are_the_rounded_true_ones(loss, dtype):
+    generator = torch.Generator().manual_seed(0)
+    mass = torch.rand(16_384, generator=generator)
+    noise = torch.randn(len(mass), generator=generator)
+    low = torch.sigmoid(noise + 2 * mass**2).to(dtype).requires_grad_()
+    high = low.detach().double().requires_grad_()
+    (1024 * loss(low, mass) + 1024 * loss(high, mass)).backward()
+    assert (low.grad - high.grad).norm() < 0.01 * high.grad.norm()
+
+
+def test_disco_refuses_a_second_derivative_and_still_gives_the_first():
+    values = torch.rand(200, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    point = torch.tensor([1, 0.5], dtype=torch.float64, requires_grad=True)
+
+    def penalty(coefficients):
+        return DisCo()(torch.sigmoid(values @ coefficients), values[:, 1])
+
+    (plain,) = torch.autograd.grad(penalty(point), point)
+    (kept,) = torch.autograd.grad(penalty(point), point, create_graph=True)
+    assert torch.equal(plain, kept)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.functional.hessian(penalty, point)

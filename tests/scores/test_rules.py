@@ -22,15 +22,15 @@ def split(table, n_train=20_000):
     return train, (scores[n_train:], weights[n_train:])
 
 
-@pytest.mark.parametrize(
-    ("make", "n_columns", "n_bins", "least"),
-    [
-        (datasets.gaussian, 3, 8, 0.955),
-        (datasets.templates, 4, 6, 0.914),
-        (datasets.templates, 6, 8, 0.885),
-        (datasets.templates, 6, 16, 0.965),
-    ],
-)
+HELD_OUT_CASES = [
+    (datasets.gaussian, 3, 8, 0.955),
+    (datasets.templates, 4, 6, 0.914),
+    (datasets.templates, 6, 8, 0.885),
+    (datasets.templates, 6, 16, 0.965),
+]
+
+
+@pytest.mark.parametrize(("make", "n_columns", "n_bins", "least"), HELD_OUT_CASES)
 def test_the_default_profiled_rule_holds_on_new_rows(make, n_columns, n_bins, least):
     train, new = split(make(220_000, n_columns))
     fit = sb.fit_quantizer(train, n_bins=n_bins, criterion=PROFILED)
@@ -38,6 +38,23 @@ def test_the_default_profiled_rule_holds_on_new_rows(make, n_columns, n_bins, le
     assert fit.held_out.method == "cross_validation"
     assert 0 < fit.held_out.standard_error < 0.02
     assert fit.held_out.retention == fit.held_out.candidates[fit.held_out.blend]
+
+
+@pytest.mark.parametrize(("make", "n_columns", "n_bins", "least"), HELD_OUT_CASES)
+def test_it_does_so_over_many_seeds(make, n_columns, n_bins, least):
+    """A sample can be so lopsided in a nuisance that none of its rules reaches the threshold.
+
+    The default must then be as good as the candidate that hindsight would have chosen.
+    """
+    retentions = []
+    for seed in range(1, 9):
+        train, new = split(make(220_000, n_columns, seed))
+        options = {"n_bins": n_bins, "criterion": PROFILED}
+        retentions.append(on_new_rows(sb.fit_quantizer(train, **options), *new))
+        if retentions[-1] < least:
+            hindsight = sb.fit_quantizer(train, validation=sb.ScoreSample(*new), **options)
+            assert retentions[-1] > max(hindsight.held_out.candidates.values()) - 1e-4
+    assert np.mean(retentions) >= least
 
 
 @pytest.mark.parametrize("with_validation", [False, True])

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import scorebin as sq
-from scorebin import storage
+from scorebin._scores.rule import storage
 from scorebin.ratios import RatioProvenance
 
 DATA = Path(__file__).parents[1] / "data"

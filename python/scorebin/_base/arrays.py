@@ -15,7 +15,6 @@ from scorebin._base.types import Floats
 from scorebin.errors import ContractError
 
 FLOAT64_EPSILON = sys.float_info.epsilon
-FLOAT32_EPSILON = 2.0**-23
 _BFLOAT16_EPSILON = 2.0**-7
 _KIND_NAMES = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
 
@@ -131,20 +130,6 @@ def packed(array: NDArray[Any]) -> Floats:
     return joined(blocks_of(table)).reshape(array.shape)
 
 
-def was_float32(table: Floats) -> bool:
-    """Whether some column shows that it was rounded to float32 before it was widened.
-
-    Such a column uses the last bit of float32 and none beyond; a few dozen rows are enough to tell.
-    """
-    probe = table[:: len(table) // 32 + 1]
-    used_bits = np.bitwise_or.reduce(probe.view(np.uint64)).tolist()
-    return any(
-        # Whole numbers of that length are exact.
-        bits % 2**30 == 2**29 and (probe[:, column] % 1).any()
-        for column, bits in enumerate(used_bits)
-    )
-
-
 def snapshot(array: Floats, n_threads: int | None = None) -> Floats:
     """Return a read-only copy, which later edits to the caller's array cannot reach."""
     if array.size > 1 << 18 and array.dtype == np.float64:
@@ -156,12 +141,17 @@ def snapshot(array: Floats, n_threads: int | None = None) -> Floats:
 
 
 def named_columns(values: Any, name: str) -> Mapping[Any, Any] | None:
-    """Return the columns of a dict, record array or data frame; None for any other input."""
+    """Return the columns of any table that names them; None for any other input."""
+    if hasattr(type(values), "num_entries"):  # An uproot tree, whose branches are not read yet.
+        return {branch: values[branch] for branch in values.keys()}  # noqa: SIM118
     if isinstance(values, Mapping):
         return values
     if isinstance(values, np.ndarray):
         fields = values.dtype.names
         return None if fields is None else {field: values[field] for field in fields}
+    if type(values).__module__.startswith("awkward"):
+        return {field: values[field] for field in values.fields} or None
+    values = _unnested(values)
     if not hasattr(type(values), "columns"):
         return None
     refuse_lazy(values, name)
@@ -176,8 +166,32 @@ def named_columns(values: Any, name: str) -> Mapping[Any, Any] | None:
     if isinstance(frame, nw.LazyFrame):
         raise ContractError(f"{name} is a lazy frame: collect or compute it first")
     if not isinstance(frame, nw.DataFrame):
-        return None
+        raise ContractError(
+            f"{name} is a {type(values).__name__}, whose columns cannot be read by name: make it "
+            "a data frame or a dict of arrays"
+        )
     return {label: frame.get_column(label).to_native() for label in frame.columns}
+
+
+def _unnested(values: Any) -> Any:
+    """An Arrow record batch, or a column of structs, as a table."""
+    if type(values).__module__.startswith("pyarrow"):
+        arrow = sys.modules["pyarrow"]
+        is_struct = isinstance(getattr(values, "type", None), arrow.StructType)
+        if is_struct:
+            return arrow.table(values.flatten(), [field.name for field in values.type])
+        is_batches = isinstance(values, arrow.RecordBatch | arrow.RecordBatchReader)
+        return arrow.table(values) if is_batches else values
+    if str(getattr(values, "dtype", "")).lower().startswith("struct"):
+        return values.struct.explode() if hasattr(values, "iloc") else values.struct.unnest()
+    return values
+
+
+def pandas_index(values: Any) -> Any:
+    """The index of a pandas object; None for anything else."""
+    pandas = sys.modules.get("pandas")
+    is_pandas = pandas is not None and isinstance(values, pandas.Series | pandas.DataFrame)
+    return values.index if is_pandas else None
 
 
 def column_names(values: Any, name: str) -> tuple[str, ...] | None:
@@ -192,19 +206,13 @@ def check_same_rows(arguments: Mapping[str, object]) -> None:
     Rows are always paired by position. A default index of 0, 1, 2... is taken to say nothing,
     unless the other index is a reordering of it.
     """
-    pandas = sys.modules.get("pandas")
-    if pandas is None:  # Then no argument can be a pandas object.
-        return
-    indexed = [
-        (name, value.index)
-        for name, value in arguments.items()
-        if isinstance(value, pandas.Series | pandas.DataFrame)
-    ]
+    indexes = {name: pandas_index(value) for name, value in arguments.items()}
+    indexed = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in indexed[1:]:
         first_name, first = indexed[0]
         if len(index) != len(first) or index.equals(first):
             continue
-        default = pandas.RangeIndex(len(index))
+        default = sys.modules["pandas"].RangeIndex(len(index))
         if (index.equals(default) or first.equals(default)) and not index.isin(first).all():
             continue
         raise ContractError(

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from scorebin import _core
 from scorebin._base.arrays import (
-    FLOAT32_EPSILON,
     blocks_of,
     check_same_rows,
     joined,
     locate,
     named_columns,
     packed,
+    pandas_index,
     real_array,
-    was_float32,
 )
+from scorebin._base.precision import rounding_of
 from scorebin._base.settings import MAX_BINS, as_bin_count, listed
 from scorebin._base.types import Floats
 from scorebin.errors import ContractError
@@ -56,8 +56,7 @@ class HeldTable(NamedTuple):
     def checked(self, name: str = "scores") -> Table:
         values = joined(self.blocks)
         check_finite(values, name, self.names)
-        is_coarser = self.epsilon < FLOAT32_EPSILON and was_float32(values)
-        return Table(values, self.names, FLOAT32_EPSILON if is_coarser else self.epsilon)
+        return Table(values, self.names, max(self.epsilon, rounding_of(values)))
 
 
 def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None = None) -> Table:
@@ -170,6 +169,28 @@ def as_vector(values: Any, name: str, length: int | None = None) -> Floats:
     return vector
 
 
+def as_bin_amounts(values: Any, name: str, n_bins: int, index: Any = None) -> Floats:
+    """Check a count or a variance for each bin, as `as_bin_values` does."""
+    amounts = as_bin_values(values, name, n_bins, index)
+    if (amounts < 0).any():
+        at = int(np.argmax(amounts < 0))
+        raise ContractError(f"{name} must not be negative, but bin {at} has {amounts[at]:g}")
+    return amounts
+
+
+def as_bin_values(values: Any, name: str, n_bins: int | None, index: Any = None) -> Floats:
+    """Check a value for each bin. A pandas index must be the bins' own ``index``, or ascend."""
+    own = pandas_index(values)
+    if own is not None:
+        is_labelled = index is not None and len(index) == len(own) and own.isin(index).all()
+        if not (own.equals(index) if is_labelled else own.is_monotonic_increasing):
+            raise ContractError(
+                f"the index of {name} is not in the order of the bins, as after value_counts(): "
+                "sort or reindex it, or pass .to_numpy() to take it by position"
+            )
+    return as_vector(values, name, n_bins)
+
+
 def as_weights(weights: Any, n_rows: int) -> Floats | None:
     """Check row weights. They may be signed, but must have a positive sum; None stays None."""
     if weights is None:
@@ -186,11 +207,20 @@ def as_weights(weights: Any, n_rows: int) -> Floats | None:
 
 
 def as_labels(
-    labels: Any, n_rows: int | None, n_bins: int | None = None, name: str = "assignments"
+    labels: Any,
+    n_rows: int | None,
+    n_bins: int | None = None,
+    name: str = "assignments",
+    weights: Floats | None = None,
 ) -> tuple[NDArray[np.int32], int]:
-    """Check bin labels; return them and the bin count, by default the largest label plus one."""
+    """Check bin labels; return them and the bin count, by default the largest label plus one.
+
+    The label of a row whose weight is zero is not read.
+    """
     limit = MAX_BINS if n_bins is None else as_bin_count(n_bins)
     array, _ = _real_vector(labels, name, n_rows)
+    if weights is not None and not weights.all():
+        array = np.where(weights == 0, 0, array)
     if array.dtype.kind == "f":
         array = as_vector(array, name)
         _refuse_labels(array, array != np.floor(array), f"{name} must be whole numbers")

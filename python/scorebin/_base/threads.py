@@ -1,24 +1,59 @@
-"""Keeping BLAS on one thread while a search, a fit or a Dask task runs.
-
-They make thousands of small products between calls of the core. BLAS threads gain nothing
-on them, spin against the core's threads, and would make sums depend on the thread count.
-"""
+"""How many threads the core and BLAS use."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
+from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from scorebin import _core
+from scorebin._base.settings import as_integer
 
-_controller = cache(ThreadpoolController)
+MAX_THREADS = 1024
+
 _lock, _limit = Lock(), ExitStack()
 _n_holders = 0
 
 
+def set_threads(n_threads: int | None) -> None:
+    """Set the number of threads for every call in this process. Results do not depend on it.
+
+    Parameters
+    ----------
+    n_threads
+        None restores the default: ``RAYON_NUM_THREADS``, or else ``OMP_NUM_THREADS``, or else all
+        the cores that the process's affinity and quota allow.
+    """
+    _core.set_threads(
+        None if n_threads is None else as_integer(n_threads, "n_threads", 1, MAX_THREADS)
+    )
+
+
+def get_threads() -> int:
+    """Return the number of threads that a call uses unless it is told otherwise."""
+    return _core.default_threads()
+
+
+def vector_bits() -> int:
+    """Return the width of the vector instructions in use, which ``SCOREBIN_VECTOR_BITS`` caps."""
+    return _core.VECTOR_BITS
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The limit is global, so the first job to start sets it and the last to end lifts it."""
+    """Keep BLAS on one thread while a search, a fit or a Dask task runs.
+
+    They make thousands of small products between calls of the core. BLAS threads gain nothing on
+    them, spin against the core's threads, and would make sums depend on the thread count. The limit
+    is global, so the first job to start sets it and the last to end lifts it.
+    """
     global _n_holders
     with _lock:
         if not _n_holders:

@@ -5,3 +5,5 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]

@@ -1,15 +1,22 @@
 """From simulated events to the bins, templates and workspace of a signal-strength fit."""
 
 from scorebin.analysis._baselines import equal_width, from_edges, quantiles, transfo_d
-from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._binning import Binning, CandidateScore
 from scorebin.analysis._compare import Comparison, ComparisonRow, compare
 from scorebin.analysis._evaluation import Evaluation
-from scorebin.analysis._limits import BinLimits
-from scorebin.analysis._model import Model
+from scorebin.analysis._model.binned import BinnedModel
+from scorebin.analysis._model.events import Model
+from scorebin.analysis._model.systematics import (
+    ColumnVariation,
+    Envelope,
+    Normalization,
+    Replicas,
+    SampleVariation,
+    WeightVariation,
+)
 from scorebin.analysis._optimize import BinScan, optimize_binning, rebin, scan_bins
-from scorebin.analysis._rules import EdgeRule, ScoreRule
-from scorebin.analysis._systematics import Normalization, SampleVariation, WeightVariation
+from scorebin.analysis._rules import EdgeRule, LookupRule, ScoreRule
+from scorebin.analysis._search.limits import BinLimits
 
 __all__ = [
     "BinLimits",
@@ -17,12 +24,16 @@ __all__ = [
     "BinnedModel",
     "Binning",
     "CandidateScore",
+    "ColumnVariation",
     "Comparison",
     "ComparisonRow",
     "EdgeRule",
+    "Envelope",
     "Evaluation",
+    "LookupRule",
     "Model",
     "Normalization",
+    "Replicas",
     "SampleVariation",
     "ScoreRule",
     "WeightVariation",

@@ -6,23 +6,24 @@ from typing import Any, Literal
 import numpy as np
 
 from scorebin._base.settings import as_choice, as_integer, as_number
-from scorebin.analysis._binned import as_source
+from scorebin._base.types import Floats, Mask
 from scorebin.analysis._binning import Binning
-from scorebin.analysis._candidates import grids_on
-from scorebin.analysis._evaluation import evaluate
-from scorebin.analysis._grid import MAX_CELLS, outer_edges
-from scorebin.analysis._limits import (
+from scorebin.analysis._evaluation import evaluate, fingerprint
+from scorebin.analysis._model.binned import as_source
+from scorebin.analysis._model.grid import MAX_CELLS, outer_edges
+from scorebin.analysis._model.source import Source
+from scorebin.analysis._request import resolve_channels
+from scorebin.analysis._rules import EdgeRule
+from scorebin.analysis._rules.base import Rules, bin_channels, bin_ranges
+from scorebin.analysis._search.limits import (
     NO_LIMITS,
     BinLimits,
+    Contents,
     allowed_segments,
     as_limits,
     requirements_of,
 )
-from scorebin.analysis._optimize import resolve_channels
-from scorebin.analysis._rows import as_text
-from scorebin.analysis._rules import EdgeRule, Rules, bin_ranges
-from scorebin.analysis._source import Source
-from scorebin.analysis._sums import Mask, Sums, shares_of
+from scorebin.analysis._tables.rows import as_text
 from scorebin.errors import ContractError
 
 
@@ -53,8 +54,7 @@ def transfo_d(
     z_background = as_number(z_background, "z_background", 0)
     limits = NO_LIMITS if limits is None else as_limits(limits)
 
-    def cuts(cells: Sums, own: slice, allowed: Mask) -> list[int]:
-        signal, background = shares_of(cells.signal[own]), shares_of(cells.background[own])
+    def cuts(signal: Floats, background: Floats, allowed: Mask) -> list[int]:
         shares = z_signal * signal + z_background * background
         starts, running = [len(shares)], 0.0
         for start in range(len(shares) - 1, 0, -1):
@@ -84,8 +84,8 @@ def quantiles(
     n_bins = as_integer(n_bins, "n_bins", 1, MAX_CELLS // 8)
     as_choice(of, "of", ("background", "signal"))
 
-    def cuts(cells: Sums, own: slice, allowed: Mask) -> list[int]:
-        running = np.cumsum(shares_of(getattr(cells, of)[own]))
+    def cuts(signal: Floats, background: Floats, allowed: Mask) -> list[int]:
+        running = np.cumsum(signal if of == "signal" else background)
         return [int(np.abs(running - k / n_bins).argmin()) + 1 for k in range(1, n_bins)]
 
     return _on_grid(f"{of} quantiles", model, on, fixed, NO_LIMITS, cuts)
@@ -96,7 +96,7 @@ def equal_width(model: Source, on: Any, n_bins: int, *, fixed: Any = None) -> Bi
     n_bins = as_integer(n_bins, "n_bins", 1, MAX_CELLS)
     source, columns, fixed_rules = _resolve(model, on, fixed)
     rules = {}
-    for channel, axis in source._axes(columns, 1).items():
+    for channel, axis in source._spectra(columns, 1).items():
         if axis.edges is None:
             edges = np.linspace(*outer_edges(axis.low, axis.high), n_bins + 1)
         else:
@@ -131,17 +131,22 @@ def _on_grid(
     on: Any,
     fixed: Any,
     limits: BinLimits,
-    cuts: Callable[[Sums, slice, Mask], list[int]],
+    cuts: Callable[[Floats, Floats, Mask], list[int]],
 ) -> Binning:
     source, columns, fixed_rules = _resolve(model, on, fixed)
-    grids = grids_on(source, columns, MAX_CELLS)
-    cells = source._without_systematics()._sums(grids).total()
+    grids = source._grids({channel: (column,) for channel, column in columns.items()}, MAX_CELLS)
+    cells = Contents(
+        *source._counts(grids).total(), bin_channels(grids), source.processes, source._is_signal
+    )
     allowed = allowed_segments(requirements_of(limits, cells), cells)
     rules = {}
     for (channel, own), runs in zip(bin_ranges(grids).items(), allowed, strict=True):
-        grid = grids[channel]
-        places = np.unique([0, *cuts(cells, own, runs), grid.n_bins])
-        rules[channel] = EdgeRule(grid.column, grid.edges[places])
+        amounts = (cells.yields[own] @ kind for kind in (cells.is_signal, ~cells.is_signal))
+        signal, background = (one / one.sum() if one.sum() > 0 else 0 * one for one in amounts)
+        starts = np.unique(cuts(signal, background, runs))
+        rules[channel] = grids[channel]._merged(
+            np.searchsorted(starts, np.arange(len(signal)), "right")
+        )
     return _binning(method, source, rules, fixed_rules, limits)
 
 
@@ -161,4 +166,5 @@ def _binning(method: str, model: Source, free: Rules, fixed: Rules, limits: BinL
         fixed=tuple(fixed),
         candidates=(),
         _replicates=result._replicates,
+        _fingerprint=fingerprint(result._templates),
     )

@@ -1,6 +1,5 @@
 """A binning: the rule, how good it is, and the ways out to other tools."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,21 +8,25 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from scorebin._base import json_text
-from scorebin._base.files import write_atomically
+from scorebin._base.files import AnyPath, as_path, write_file
 from scorebin._base.input import as_table
 from scorebin._base.lazy import is_lazy
 from scorebin._base.settings import as_flag, listed
 from scorebin._base.types import Floats, Labels
 from scorebin._base.value import Value
-from scorebin.analysis import _cpp, _export
-from scorebin.analysis._binned import BinnedModel
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
-from scorebin.analysis._limits import BinLimits, as_limits
-from scorebin.analysis._rows import Rows, is_table, rows_by_code
-from scorebin.analysis._rules import EdgeRule, Rules, columns_of, label_rows, rule_from_dict
-from scorebin.analysis._source import Source
-from scorebin.analysis._sums import N_GROUPS
+from scorebin.analysis._formats import cpp, root
+from scorebin.analysis._model.binned import BinnedModel
+from scorebin.analysis._model.groups import N_GROUPS
+from scorebin.analysis._model.source import Source, axes_of
+from scorebin.analysis._rules import rule_from_dict
+from scorebin.analysis._rules.base import Rules, columns_of, edge_texts, label_rows
+from scorebin.analysis._search.limits import BinLimits, as_limits
+from scorebin.analysis._tables.rows import EventRows, is_table, rows_by_code
 from scorebin.errors import ContractError
+from scorebin.likelihood._engine import Engine
+from scorebin.likelihood._likelihood import as_counts
+from scorebin.likelihood._templates import Templates
 
 if TYPE_CHECKING:
     from hist import Hist
@@ -33,11 +36,7 @@ _FORMAT = "scorebin-binning"
 
 @dataclass(frozen=True, repr=False)
 class CandidateScore(Value):
-    """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it.
-
-    ``sigma`` is not corrected for the choice, so the winner's is at most `Binning.sigma`. It is
-    None if the rule was too far behind, even in training, to be worth validating.
-    """
+    """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it."""
 
     method: str
     sigma: float | None
@@ -60,17 +59,22 @@ class Binning(Value):
         The uncertainty on the signal strength, and its jackknife error.
     held_out
         Whether ``sigma`` is cross-validated: each event binned by a rule fitted without it.
-        It is then raised by the luck that the winner of several candidates and budgets has.
     training_sigma
         The sigma of this very rule on the events that chose it, which their workspace gives too.
     certified_gap
-        For optimised edges, a bound in nats on how much more information any edges on the grid
-        keep of these events within the limits. A gap ``g`` is a factor ``exp(g / 2)`` in sigma.
-        None for baselines, several observables, and workspaces that start away from nominal.
+        For edges, a bound in nats on how much more information any edges on the grid keep within
+        the limits, by the templates that the search saw. A gap ``g`` is a factor ``exp(g / 2)`` in
+        sigma. None for baselines and several observables.
     limits, fixed
         The limits, and the channels that were fixed and so are exempt from them.
     candidates
         Every family of rules that was tried.
+    limit_costs
+        For each limit that binds, and for ``"all"``, the factor by which it raises the error.
+    given_sigma
+        After `rebin`, the sigma of the bins that it was given.
+    flow
+        After `rebin`, the yield of each process that came from the histograms' flow bins.
     """
 
     rules: Rules
@@ -85,6 +89,10 @@ class Binning(Value):
     fixed: tuple[str, ...]
     candidates: tuple[CandidateScore, ...]
     _replicates: Floats
+    _fingerprint: Floats | None
+    limit_costs: dict[str, float] = field(default_factory=dict)
+    given_sigma: float | None = None
+    flow: dict[str, float] = field(default_factory=dict)
     _histograms: BinnedModel | None = field(default=None)
 
     @property
@@ -101,9 +109,10 @@ class Binning(Value):
     def edges(self) -> Any:
         """The edges, outer ones included; with several channels, a dict of them."""
         edges = {
-            name: rule.edges for name, rule in self.rules.items() if isinstance(rule, EdgeRule)
+            name: np.array([0.0, 1.0]) if not rule.columns else rule._axis and rule._axis.edges
+            for name, rule in self.rules.items()
         }
-        if len(edges) < len(self.rules):
+        if any(own is None for own in edges.values()):
             raise AttributeError(
                 "a rule on several observables has no edges: use predict or to_cpp"
             )
@@ -119,14 +128,21 @@ class Binning(Value):
             columns in the order of `columns` does too. Dask gives a lazy result.
         """
         if is_lazy(events):
-            from scorebin.analysis._lazy_table import predict
+            from scorebin.analysis._tables.lazy import predict
 
             channel = [] if self.channel_column is None else [self.channel_column]
             return cast(Labels, predict(events, [*self.columns, *channel], self.predict))
         if not is_table(events) and self.channel_column is None:
-            values = as_table(events, "events", columns=self.columns).values
+            is_text = any(
+                cuts is None for rule in self.rules.values() for cuts in (rule._cuts or {}).values()
+            )
+            values = (
+                np.reshape(np.array(events, object), (-1, len(self.columns)))
+                if is_text
+                else as_table(events, "events", columns=self.columns).values
+            )
             events = dict(zip(self.columns, values.T, strict=True))
-        rows = Rows(events)
+        rows = EventRows(events)
         if self.channel_column is None:
             if len(self.rules) > 1:
                 raise ContractError("the binning has several channels, but no column names them")
@@ -164,11 +180,23 @@ class Binning(Value):
         model
             As in `evaluate`.
         observed
-            The data: a table of events, or a count for each bin. By default the Asimov data.
+            The data: a table of events, or a count for each bin. By default the model's own, or
+            else the Asimov data.
         """
-        if observed is not None and is_table(observed):
-            observed = np.bincount(self.predict(observed), minlength=self.n_bins)
-        return _export.workspace(self._source(model), self.rules, observed)
+        source = self._source(model)
+        return source._to_workspace(self._with_data(source, observed))
+
+    def to_datacard(self, folder: AnyPath, model: Any = None, observed: Any = None) -> list[Path]:
+        """Write Combine datacards with their ROOT shapes into a folder, and return their paths.
+
+        Cards that were read keep their names and their lines. Any other model, or other
+        ``observed`` data, gives ``card.txt`` and ``shapes.root``. See `to_pyhf` for the arguments.
+        """
+        source = self._source(model)
+        templates = self._with_data(source, observed)
+        return source._to_cards(
+            as_path(folder), self.rules, templates, has_own_data=observed is None
+        )
 
     def to_hist(self, model: Any = None) -> "dict[str, Hist[Any]]":
         """Return `hist` histograms with variances.
@@ -177,16 +205,15 @@ class Binning(Value):
         after ``channel/`` if there are several channels. A varied histogram carries the nominal
         variances.
         """
-        return _export.histograms(self._source(model), self.rules)
+        return {key: root.as_hist(one) for key, one in self._histograms_of(model).items()}
 
-    def to_root(self, path: str | os.PathLike[str], model: Any = None) -> Path:
+    def to_root(self, path: AnyPath, model: Any = None) -> Path:
         """Write the histograms of `to_hist` to a ROOT file, as TH1D."""
-        write_atomically(Path(path), _export.root_file(self.to_hist(model)))
-        return Path(path)
+        return write_file(path, root.root_file(self._histograms_of(model)))
 
     def to_cpp(self, name: str = "bin_index") -> str:
         """Return C++11 source of a function that equals `predict`, and gives -1 for bad input."""
-        return _cpp.function(
+        return cpp.function(
             name, self.rules, self.channel_column is not None or len(self.rules) > 1
         )
 
@@ -195,18 +222,22 @@ class Binning(Value):
         header = {"format": _FORMAT, "format_version": 1}
         # A list, because tools that sort a JSON object's keys would renumber the bins.
         rules = [{"channel": name, **rule.to_dict()} for name, rule in self.rules.items()]
-        content = {**self.to_dict(), "rules": rules, "replicates": self._replicates}
+        content = {
+            **self.to_dict(),
+            "rules": rules,
+            "replicates": self._replicates,
+            "fingerprint": self._fingerprint,
+        }
         return json_text.dumps({**header, **content}) + "\n"
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: AnyPath) -> Path:
         """Write `to_json` at exactly this path, replacing any file there in one step."""
-        write_atomically(Path(path), self.to_json().encode())
-        return Path(path)
+        return write_file(path, self.to_json().encode())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Binning":
+    def load(cls, path: AnyPath) -> "Binning":
         """Read a file that `save` wrote."""
-        return cls.from_json(Path(path).read_bytes(), os.fspath(path))
+        return cls.from_json(as_path(path).read_bytes(), str(path))
 
     @classmethod
     def from_json(cls, text: str | bytes, title: str = "the text") -> "Binning":
@@ -220,7 +251,38 @@ class Binning(Value):
         raise ContractError(f"{title} is not a usable saved binning: {cause}")
 
     def _source(self, model: Any) -> Source:
+        if model is None and self._histograms is None:
+            raise ContractError(
+                "pass a model: only a result of rebin that was never saved has its own"
+            )
         return checked_model(self._histograms if model is None else model, self.rules)
+
+    def _histograms_of(self, model: Any) -> dict[str, root.Histogram]:
+        return root.histograms_of(
+            self._source(model)._tally(self.rules).templates, axes_of(self.rules)
+        )
+
+    def _with_data(self, source: Source, observed: Any) -> Templates:
+        """The templates of an export, with counts in every channel."""
+        templates = source._tally(self.rules).templates
+        sizes = {channel: rule.n_bins for channel, rule in self.rules.items()}
+        if observed is None and templates.observed is not None:
+            return templates
+        engine = Engine(templates)
+        counts = engine.totals(engine.initial)
+        if (counts < 0).any():
+            raise ContractError(
+                f"bin {counts.argmin()} has the negative yield {counts.min():g}, so no fit can "
+                "use it: choose the bins on these events, or with tighter limits"
+            )
+        is_by_channel = isinstance(observed, dict) and observed.keys() == sizes.keys()
+        if observed is not None and is_table(observed) and not is_by_channel:
+            counts = np.bincount(np.asarray(self.predict(observed)), minlength=self.n_bins).astype(
+                float
+            )
+        elif observed is not None:
+            counts = as_counts(observed, sizes, "observed")
+        return templates.with_observed(counts)
 
     def _summary(self) -> dict[str, object]:
         shown: dict[str, object] = {
@@ -231,11 +293,11 @@ class Binning(Value):
         if len(self.rules) > 1:
             shown["channels"] = tuple(self.rules)
         elif hasattr(self, "edges"):
-            shown["edges"] = " ".join(f"{edge:.4g}" for edge in self.edges)
+            shown["edges"] = " ".join(edge_texts(self.edges))
         shown |= {"sigma": self.sigma, "sigma_error": self.sigma_error, "held_out": self.held_out}
-        return (
-            shown if self.certified_gap is None else {**shown, "certified_gap": self.certified_gap}
-        )
+        extras = {name: getattr(self, name) for name in ("given_sigma", "certified_gap", "flow")}
+        extras["limit_costs"] = {name: round(cost, 3) for name, cost in self.limit_costs.items()}
+        return shown | {name: value for name, value in extras.items() if value not in (None, {})}
 
 
 def _number(saved: Any) -> float | None:
@@ -264,4 +326,12 @@ def _from_document(saved: Mapping[str, Any]) -> Binning:
             for one in saved["candidates"]
         ),
         _replicates=np.array([float(sigma) for sigma in saved["replicates"]]).reshape(N_GROUPS),
+        _fingerprint=None
+        if saved.get("fingerprint") is None
+        else np.array(saved["fingerprint"], float),
+        limit_costs={
+            name: float(cost) for name, cost in dict(saved.get("limit_costs", {})).items()
+        },
+        given_sigma=_number(saved.get("given_sigma")),
+        flow={name: float(amount) for name, amount in dict(saved.get("flow", {})).items()},
     )

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
+
 from scorebin._base.progress import counted, shows_progress
 from scorebin._base.value import Value
-from scorebin.analysis._binned import as_source
 from scorebin.analysis._binning import Binning
-from scorebin.analysis._limits import DEFAULT_LIMITS, BinLimits
-from scorebin.analysis._sums import jackknife_error, paired_error
+from scorebin.analysis._evaluation import fingerprint
+from scorebin.analysis._model.binned import as_source
+from scorebin.analysis._model.groups import jackknife_error, paired_error
+from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits
 from scorebin.errors import ContractError
 
 
@@ -28,7 +31,8 @@ class ComparisonRow(Value):
         so it is usually far smaller than the two errors suggest.
     events
         ``"new"`` if these events did not choose the binning. Otherwise ``"cross-validated"`` if
-        the held-out figure is shown, and ``"training"`` if there is none.
+        the held-out figure is shown, and ``"training"`` if there is none for this fit, as after a
+        change of the systematics.
     broken_limits
         The limits that some bin breaks on this model.
     """
@@ -108,11 +112,14 @@ def compare(
         result = binning.evaluate(source, limits)
         sigma, replicates, events = result.sigma, result._replicates, "new"
         # Only the events and nuisances that chose a binning give its training sigma again.
-        if math.isclose(sigma, binning.training_sigma, rel_tol=1e-9):
-            events = "cross-validated" if binning.held_out else "training"
-            sigma, replicates = (
-                (binning.sigma, binning._replicates) if binning.held_out else (sigma, replicates)
-            )
+        is_same_fit = math.isclose(sigma, binning.training_sigma, rel_tol=1e-9)
+        known, found = binning._fingerprint, fingerprint(result._templates)
+        if is_same_fit and binning.held_out:
+            sigma, replicates, events = binning.sigma, binning._replicates, "cross-validated"
+        elif is_same_fit or (
+            known is not None and np.isclose(known[known > 0, None], found, rtol=1e-9, atol=0).any()
+        ):
+            events = "training"
         first = first or (sigma, replicates)
         ratio = sigma / first[0]
         error = ratio * paired_error(replicates, first[1])

@@ -1,20 +1,27 @@
 """What a binning gives on a model: its templates, and the fit's uncertainty."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
 from scorebin._base.settings import listed
+from scorebin._base.threads import serial_blas
 from scorebin._base.types import Floats
 from scorebin._base.value import Value
-from scorebin.analysis._binned import as_source
-from scorebin.analysis._limits import BinLimits, broken_limits
-from scorebin.analysis._rules import Rules
-from scorebin.analysis._source import Source
-from scorebin.analysis._sums import Sums, covariance_of, jackknife_error
+from scorebin.analysis._model.binned import as_source
+from scorebin.analysis._model.groups import jackknife_error
+from scorebin.analysis._model.source import Source
+from scorebin.analysis._objectives.base import interests
+from scorebin.analysis._objectives.sigma import Sigma, covariance_of_interests
+from scorebin.analysis._rules.base import Rules, bin_channels
+from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
+from scorebin.analysis._search.search import Judged
 from scorebin.errors import ContractError
-from scorebin.likelihood import TemplateModel
+from scorebin.likelihood import Likelihood
+from scorebin.likelihood._engine import Engine
+from scorebin.likelihood._information import Linearised, covariance_of
+from scorebin.likelihood._templates import Note, Templates
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,7 +32,8 @@ class Evaluation(Value):
     ----------
     sigma
         The uncertainty on the signal strength with every nuisance and the simulation's error
-        profiled; infinite if these bins cannot measure it.
+        profiled; infinite if these bins cannot measure it. For several strengths it is the
+        geometric mean of `sigmas`.
     sigma_error
         The jackknife error of ``sigma`` from the finite simulation.
     statistical_sigma
@@ -37,6 +45,9 @@ class Evaluation(Value):
     broken_limits
         The bins that break each of the binning's limits on this model. A bin without a positive
         yield counts as holding no information.
+    notes
+        What was smoothed, symmetrised, clipped at zero or pruned, and which variations move the
+        yields the same way on both sides.
     """
 
     sigma: float
@@ -47,8 +58,8 @@ class Evaluation(Value):
     variances: Floats = field(repr=False)
     channels: tuple[str, ...] = field(repr=False)
     broken_limits: dict[str, tuple[int, ...]]
-    _parameters: tuple[str, ...]
-    _sums: Sums
+    notes: tuple[Note, ...] = field(repr=False)
+    _templates: Templates
     _replicates: Floats
 
     _derived: ClassVar[tuple[str, ...]] = ("signal", "background", "impacts")
@@ -56,46 +67,59 @@ class Evaluation(Value):
     @property
     def signal(self) -> Floats:
         """Each bin's signal yield."""
-        return self._sums.signal
+        return np.asarray(self.yields @ self._templates.is_signal)
 
     @property
     def background(self) -> Floats:
         """Each bin's background yield."""
-        return self._sums.background
+        return np.asarray(self.yields @ ~self._templates.is_signal)
+
+    @property
+    def sigmas(self) -> dict[str, float]:
+        """The uncertainty on each parameter of interest, with the others profiled."""
+        engine = self._engine()
+        names = (engine.parameters[at].name for at in interests(engine))
+        return dict(
+            zip(names, np.sqrt(covariance_of_interests(engine).diagonal()).tolist(), strict=True)
+        )
 
     @property
     def impacts(self) -> dict[str, float]:
-        """How far the signal strength moves when a nuisance moves by its fitted error.
+        """How far the first parameter of interest moves when another moves by its fitted error.
 
         The largest comes first.
         """
-        covariance = covariance_of(self._sums.information())
-        shifts = (covariance[0] / np.sqrt(covariance.diagonal())).tolist()
-        impacts = zip(self._parameters[1:], shifts[1:], strict=True)
-        return dict(sorted(impacts, key=lambda impact: -abs(impact[1])))
+        engine = self._engine()
+        fit = Linearised.of(engine)
+        covariance = covariance_of(fit.information())
+        shifts, impacts = covariance[0] / np.sqrt(covariance.diagonal()), dict[str, float]()
+        for at, shift in zip(fit.parameters[1:], shifts[1:].tolist(), strict=True):
+            name = engine.parameters[at].name
+            impacts[name] = float(np.copysign(np.hypot(shift, impacts.get(name, 0)), shift))
+        return dict(sorted(impacts.items(), key=lambda impact: -abs(impact[1])))
 
-    def likelihood(self) -> TemplateModel:
-        """Return the fit, linear in the nuisances, for intervals, scans and observed counts.
+    def likelihood(self) -> Likelihood:
+        """Return the full likelihood, which is that of the exported workspace."""
+        return Likelihood(self._templates)
 
-        ``"mu"`` is 1 at the reference and may go negative. Each nuisance is a shift from 0.
-        """
-        sums = self._sums
-        expected = sums.yields.sum(axis=1)
-        # A floating yield with nothing in these bins has no template.
-        used = (sums.precisions > 0) | sums.slopes.any(axis=0)
-        names = np.array(self._parameters)
-        constrained = sums.precisions > 0
-        return TemplateModel(
-            sums.slopes[:, used] * (expected != 0)[:, None],
-            (names[used] == names[0]).astype(float),
-            expected=expected,
-            names=names[used].tolist(),
-            constraints=dict(
-                zip(names[constrained], sums.precisions[constrained] ** -0.5, strict=True)
-            ),
-            variances=sums.simulation_variances,
-            bounds={0: (None, None)},
-        )
+    def _engine(self) -> Engine:
+        return Engine(self._templates, as_stated=True)
+
+    def _summary(self) -> dict[str, object]:
+        changed = {
+            note.what: sorted({one.systematic for one in self.notes if one.what == note.what})
+            for note in self.notes
+        }
+        return super()._summary() | {
+            what.replace("-", "_"): tuple(names) for what, names in changed.items()
+        }
+
+
+def fingerprint(templates: Templates) -> Floats:
+    """Figures of the events in some bins, which no systematic and no luminosity changes."""
+    yields, variances = templates.yields, templates.variances
+    counts = (yields**2 / np.where(variances > 0, variances, np.inf)).sum(axis=0)
+    return np.append(counts, yields.std(axis=0) / (np.abs(yields).sum(axis=0) + 1e-300))
 
 
 def checked_model(model: object, rules: Rules) -> Source:
@@ -108,31 +132,45 @@ def checked_model(model: object, rules: Rules) -> Source:
     return source
 
 
+@serial_blas()
 def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, ...]) -> Evaluation:
-    grouped = source._sums(rules)
-    sums, replicates = grouped.total(), grouped.without_each_group().sigma()
-    channels = np.array(list(rules))[sums.channels]
-    free = ~np.isin(channels, fixed)
-    broken = {
-        title: np.flatnonzero(bins & free) for title, bins in broken_limits(limits, sums).items()
-    }
-    exact = replace(
-        sums,
-        variances=np.zeros_like(sums.variances),
-        slopes=sums.slopes[:, :1],
-        gammas=sums.gammas[:, :0],
-        precisions=np.zeros(1),
+    templates, counts = source._tally(rules)
+    engine = Engine(templates, as_stated=True)
+    judged, fit = Judged(Sigma(), engine, counts), Linearised.of(engine)
+    # The limits see a process as it was simulated, even where Combine would crop it.
+    yields = Linearised.of(Engine(templates, is_additive=True)).yields
+    scales = np.divide(
+        yields, templates.yields, out=np.ones_like(yields), where=templates.yields != 0
     )
+    contents = Contents(
+        yields,
+        templates.variances * scales**2,
+        bin_channels(rules),
+        templates.processes,
+        templates.is_signal,
+    )
+    channels = np.array(list(rules))[contents.channels]
+    broken = {
+        title: np.flatnonzero(bins & ~np.isin(channels, fixed))
+        for title, bins in broken_limits(limits, contents).items()
+    }
+    exact = fit.only(fit.columns_of(interests(engine)))._replace(simulation=0 * fit.simulation)
+    folded = fit.parameters[np.count_nonzero(~engine.is_fixed) :]
     return Evaluation(
-        sigma=float(sums.sigma()),
-        sigma_error=jackknife_error(replicates),
-        statistical_sigma=float(exact.sigma()),
-        processes=source.processes,
-        yields=sums.yields,
-        variances=sums.variances,
+        sigma=judged.figure,
+        sigma_error=jackknife_error(judged.replicates),
+        statistical_sigma=float(
+            np.exp(np.log(exact.covariance(np.arange(len(exact.parameters))).diagonal()).mean() / 2)
+        ),
+        processes=templates.processes,
+        yields=contents.yields,
+        variances=contents.variances,
         channels=tuple(channels.tolist()),
         broken_limits={title: tuple(bins.tolist()) for title, bins in broken.items() if len(bins)},
-        _parameters=source.parameters,
-        _sums=sums,
-        _replicates=replicates,
+        notes=(
+            *templates.notes,
+            *(Note(engine.parameters[at].name, "", "", "same-sided") for at in folded),
+        ),
+        _templates=templates,
+        _replicates=judged.replicates,
     )

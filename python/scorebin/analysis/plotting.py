@@ -12,11 +12,16 @@ from scorebin._base.extras import needs_extra
 from scorebin._base.settings import as_integer
 from scorebin._base.types import Floats
 from scorebin.analysis._binning import Binning
-from scorebin.analysis._model import Model
+from scorebin.analysis._evaluation import Evaluation
+from scorebin.analysis._model.declaration import check_known
+from scorebin.analysis._model.events import Model
+from scorebin.analysis._objectives.base import interests
 from scorebin.analysis._optimize import BinScan
-from scorebin.analysis._rules import EdgeRule, bin_ranges
-from scorebin.analysis._source import check_known
+from scorebin.analysis._rules.base import bin_ranges, edge_texts
+from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
+from scorebin.likelihood._engine import Engine
+from scorebin.likelihood._information import Linearised
 from scorebin.plotting._panels import bin_colours, count_along_x, draw
 
 with needs_extra("plot"):
@@ -43,9 +48,9 @@ def plot_templates(binning: Binning, model: Any = None, *, ax: Axes | None = Non
     Bins are drawn with equal widths. Floating yields add nothing to the band.
     """
     result, ranges = binning.evaluate(model), bin_ranges(binning.rules)
-    edges, is_signal = np.arange(binning.n_bins + 1), result._sums.is_signal
+    edges, is_signal = np.arange(binning.n_bins + 1), result._templates.is_signal
     backgrounds = [at for at in np.argsort(result.yields.sum(axis=0)) if not is_signal[at]]
-    errors = _background_errors(binning, model)
+    errors = _background_errors(result)
 
     def panel(ax: Axes) -> None:
         stack, handles = np.zeros(binning.n_bins), []
@@ -76,21 +81,13 @@ def plot_templates(binning: Binning, model: Any = None, *, ax: Axes | None = Non
     return draw([panel], ax)
 
 
-def _background_errors(binning: Binning, model: Any) -> Floats:
-    source = binning._source(model)
-    templates, background = source._templates(binning.rules), ~source._is_signal
-    precisions = source._precisions
-    sigmas = np.where(precisions > 0, precisions, np.inf) ** -0.5
-    channels = [name for name, rule in binning.rules.items() for _ in range(rule.n_bins)]
-    slopes = np.einsum(
-        "bp,bpk->bk", templates.yields * background, source._scaled_processes(channels)
-    )
-    for at, (up, down) in zip(
-        np.flatnonzero(source._is_variation), templates.variations.values(), strict=True
-    ):
-        slopes[:, at] = (up - down) @ background / 2
-    variances: Floats = templates.variances @ background + ((slopes * sigmas) ** 2).sum(axis=1)
-    return np.sqrt(variances)
+def _background_errors(result: Evaluation) -> Floats:
+    engine = Engine(result._templates, as_stated=True, is_additive=True)
+    point = engine.initial.copy()
+    point[interests(engine)] = 0
+    fit = Linearised.of(engine, point)
+    priors = np.divide(1, fit.precisions, out=0 * fit.precisions, where=fit.precisions > 0)
+    return np.asarray(np.sqrt(fit.simulation + fit.slopes**2 @ priors))
 
 
 def _label_bins(ax: Axes, binning: Binning, ranges: Mapping[str, slice]) -> None:
@@ -102,10 +99,10 @@ def _label_bins(ax: Axes, binning: Binning, ranges: Mapping[str, slice]) -> None
         ax.tick_params(axis="x", length=0)
         for bins in list(ranges.values())[1:]:
             ax.axvline(bins.start, ymax=0.78, color="black", linewidth=0.8)
-    elif isinstance(rule, EdgeRule) and rule.column is not None:
+    elif axis := rule._axis:
         ticks = np.arange(0, rule.n_bins + 1, 1 + rule.n_bins // 17)
-        ax.set_xticks(ticks, [f"{edge:.4g}" for edge in rule.edges[ticks]], rotation=45)
-        ax.set_xlabel(_text(rule.column))
+        ax.set_xticks(ticks, edge_texts(axis.edges[ticks]), rotation=45)
+        ax.set_xlabel(_text(axis.column))
     else:
         ticks = np.arange(0, rule.n_bins, 1 + rule.n_bins // 17)
         ax.set_xticks(ticks + 0.5, map(str, ticks))
@@ -192,8 +189,10 @@ def plot_bin_map(
     check_known([name], [c for c in binning.rules if c in model.channels], "the plot", "channel")
     rule, bins = binning.rules[name], bin_ranges(binning.rules)[name]
     points = model._points({name: (x, y, *rule.columns)}, _MAP_EVENTS)[name]
-    across, up, *observables = points.columns
-    labels = bins.start + (rule._label(observables) if observables else np.zeros(len(up), int))
+    across, up, *_ = points.columns
+    labels = bins.start + rule._label(
+        EventRows(dict(zip((x, y, *rule.columns), points.columns, strict=True))), None
+    )
     # Events often come process by process, and the last would hide the others.
     order = np.random.default_rng(0).permutation(len(labels))
 

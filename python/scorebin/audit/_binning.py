@@ -148,13 +148,13 @@ class _Template(NamedTuple):
     variances: Floats
 
 
-def _labeller(edges: Any) -> Callable[[Floats, str], Labels]:
+def _labeller(edges: Any) -> Callable[[Floats, Floats, str], Labels]:
     if edges is None:
-        return lambda values, name: as_labels(
-            values, len(values), name=f"without edges, the bin labels of {name!r}"
+        return lambda values, weights, name: as_labels(
+            values, len(values), name=f"without edges, the bin labels of {name!r}", weights=weights
         )[0]
     inner = as_inner_edges(edges, "edges")
-    return lambda values, _: bin_of(values, inner)
+    return lambda values, *_: bin_of(values, inner)
 
 
 def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
@@ -176,13 +176,13 @@ def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
 
 def _fill(
     plan: Plan,
-    label: Callable[[Floats, str], Labels],
+    label: Callable[[Floats, Floats, str], Labels],
     totals: Floats | None,
     n_bootstrap: int,
     seed: int,
 ) -> dict[str, list[_Template]]:
     labels = {
-        name: [label(events.values, name) for events in sample.classes]
+        name: [label(events.values, events.weights, name) for events in sample.classes]
         for name, sample in plan.samples.items()
     }
     n_bins = 1 + max(int(each.max()) for pair in labels.values() for each in pair)

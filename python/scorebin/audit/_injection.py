@@ -6,16 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scorebin import _core
 from scorebin._base.types import Floats
-from scorebin.errors import ContractError
 from scorebin.likelihood import Fit, TemplateModel
-
-_MOST_STEPS = 12
-_LAST_STEP = 1e-10
-_BATCH_NUMBERS = 1 << 19
-# Past this inflation of the signal strength's variance, normal equations lose too many digits.
-_WORST_CONDITION = 1e6
+from scorebin.likelihood._engine import Data
+from scorebin.likelihood._information import triangle_of
+from scorebin.likelihood._linear import linear_core
 
 
 class Injection(NamedTuple):
@@ -61,53 +56,26 @@ class Injection(NamedTuple):
         if interval.converged:
             results[0] = observed.estimates[0], observed.errors[0]
             possible = np.flatnonzero(~self.impossible().any(axis=1))[1:]
-            size = max(_BATCH_NUMBERS // (len(self.variances) * len(self.slopes)), 1)
-            for batch in np.split(possible, range(size, len(possible), size)):
-                results[batch] = self._fit_together(batch, observed.estimates)
-            for replica in possible[np.isnan(results[possible, 0])]:
-                results[replica] = self._fit_alone(replica)
+            for replica in possible:
+                results[replica] = self._refit(replica, observed.estimates)
         end = interval.lower if interval.estimate > 0 else interval.upper
         # A replica's interval is the observed one, scaled by the change of the Fisher error.
         return results[:, 0], abs(end - interval.estimate) * results[:, 1] / observed.errors[0]
 
-    def _fit_alone(self, replica: int) -> tuple[float, float]:
-        try:
-            fit = self.fit(replica)
-        except ContractError:
-            return math.nan, math.nan
-        return (fit.estimates[0], fit.errors[0]) if fit.converged else (math.nan, math.nan)
-
-    @np.errstate(all="ignore")
-    def _fit_together(self, replicas: NDArray[np.intp], start: Floats) -> Floats:
-        """`_fit_alone` by plain Newton steps on many replicas at once, or NaN where those fail.
-
-        The deviance is convex, so a stationary point with positive yields is the minimum.
-        """
-        slopes = np.stack([slope[replicas] for slope in self.slopes.values()], axis=1)
-        # A bin that a replica left empty has no slopes, so any equal yields do for it.
-        is_empty = self.expected[replicas] == 0
-        expected, counts = self.expected[replicas] + is_empty, self.counts[replicas] + is_empty
-        variances, precisions = self.variances, self.widths**-2
-
-        def information(curvature: Floats) -> Floats:
-            matrix = (slopes * curvature[:, None]) @ slopes.swapaxes(1, 2) + np.diag(precisions)
-            # One singular matrix would stop the solution of all.
-            return np.asarray(matrix + np.eye(len(start)) * (1e-13 * matrix + 1e-300))
-
-        shifts = np.tile(start, (len(replicas), 1))
-        bins = expected.ravel(), np.tile(variances, len(replicas)), counts.ravel()
-        for _ in range(_MOST_STEPS):
-            _, *terms = _core.deviance_terms(*bins, (shifts[:, None] @ slopes).ravel())
-            slope, curvature = (term.reshape(counts.shape) for term in terms)
-            gradient = slopes @ slope[..., None] + (precisions * shifts)[..., None]
-            step = np.linalg.solve(information(curvature), gradient)
-            shifts -= step[..., 0]
-            sizes = (step * gradient).sum(axis=(1, 2))
-            if not (sizes > _LAST_STEP).any():
-                break
-        yields = expected + (shifts[:, None] @ slopes)[:, 0]
-        matrix = information(1 / (yields + variances))
-        variance = np.linalg.solve(matrix, np.eye(len(start))[0])[:, 0]
-        is_found = (np.abs(sizes) <= _LAST_STEP) & (yields > 0).all(axis=1)
-        is_found &= variance * matrix[:, 0, 0] < _WORST_CONDITION
-        return np.where(is_found, [shifts[:, 0], np.sqrt(variance)], np.nan).T
+    def _refit(self, replica: int, start: Floats) -> tuple[float, float]:
+        """What `fit` gives for the bias and its error, without a model's checks."""
+        used = self.expected[replica] > 0
+        slopes = np.column_stack([slope[replica, used] for slope in self.slopes.values()])
+        expected, variances = self.expected[replica, used], self.variances[used]
+        prior_root, unbounded = np.diag(1 / self.widths), np.full(len(start), np.inf)
+        data = Data(self.counts[replica, used], np.zeros(len(start)), np.zeros(len(expected)))
+        core = linear_core(slopes, expected, variances, prior_root)
+        point, deviance, converged = core.minimise(data, start, -unbounded, unbounded)
+        spread = np.maximum(expected + slopes @ point + variances, 1e-12 * expected)
+        design = np.vstack([slopes / np.sqrt(spread)[:, None], prior_root])
+        # With the bias last, the last pivot is the root of its profiled information.
+        root = abs(float(triangle_of(design[:, ::-1])[-1, -1]))
+        is_found = (
+            converged and math.isfinite(deviance) and root > 1e-10 * np.linalg.norm(design[:, 0])
+        )
+        return (point[0], 1 / root) if is_found else (math.nan, math.nan)

@@ -7,8 +7,8 @@ from scorebin._base.arrays import check_same_rows
 from scorebin._base.input import as_vector, as_weights
 from scorebin._base.progress import shows_progress
 from scorebin._base.settings import as_integer
+from scorebin._base.threads import MAX_THREADS
 from scorebin._base.types import Floats
-from scorebin._scores.data.config import MAX_THREADS
 
 
 @shows_progress

@@ -2,33 +2,34 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import islice
+from dataclasses import dataclass
+from functools import cache, cached_property
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import brentq
 
-from scorebin._base.input import as_vector
+from scorebin._base.input import as_table, as_vector
 from scorebin._base.progress import counted, shows_progress
 from scorebin._base.settings import as_integer, as_number
 from scorebin._base.threads import serial_blas
-from scorebin._base.types import Floats
+from scorebin._base.types import Floats, Mask
 from scorebin._base.value import Value
 from scorebin._scores.data.schema import ScoreSchema
 from scorebin.errors import ContractError
-from scorebin.likelihood._deviance import Deviance, Metric, Minimum
+from scorebin.likelihood._deviance import Deviance, Minimum, Profile
 
-Parameter = int | str
+Key = int | str
+"""A parameter, by its place or its name."""
+
+_IMPOSSIBLE = 1e3
+_MOST_DOUBLINGS = 60
 
 ONE_SIGMA = math.erf(math.sqrt(0.5))
 """The confidence level at which the deviance has risen by 1: 68.27%."""
 
 
-def index_of(parameter: Parameter, names: tuple[str, ...] | None, size: int) -> int:
+def index_of(parameter: Key, names: tuple[str, ...] | None, size: int) -> int:
     if not isinstance(parameter, str):
         return as_integer(parameter, "a coefficient's index", 0, size - 1)
     if names is None:
@@ -56,7 +57,7 @@ class Interval(Value):
         Whether every minimisation behind the interval converged.
     """
 
-    parameter: Parameter
+    parameter: Key
     estimate: float
     lower: float
     upper: float
@@ -76,12 +77,12 @@ class Interval(Value):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProfileScan(Value):
-    """The deviance along one coefficient, minimised over all others.
+    """The deviance along one coefficient or several, minimised over all others.
 
     Attributes
     ----------
     parameter, values
-        The coefficient and the values at which it was held.
+        The coefficient and the values at which it was held; for several, a column for each.
     deviance
         Twice the rise of the negative log likelihood; infinite where the model is impossible.
     coefficients
@@ -90,7 +91,7 @@ class ProfileScan(Value):
         Whether every minimisation converged.
     """
 
-    parameter: Parameter
+    parameter: Key | tuple[Key, ...]
     values: Floats
     deviance: Floats
     coefficients: Floats
@@ -99,60 +100,66 @@ class ProfileScan(Value):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Value):
-    """The maximum of the likelihood, from `TemplateModel.fit`.
+    """The maximum of a likelihood.
 
     Attributes
     ----------
     names, estimates
-        The coefficients and their best values.
-    covariance
-        The inverse of the expected information at the estimates, constraints included.
+        The parameters and their best values.
     deviance
         Twice the negative log likelihood, less that of a perfect fit.
     converged
         Whether the minimisation converged.
-    at_boundary
-        For each coefficient, whether it is at one of its bounds. Its `errors` entry is then no
-        guide: use `interval`.
     """
 
     names: tuple[str, ...] | None
     estimates: Floats
-    covariance: Floats
     deviance: float
     converged: bool
-    at_boundary: NDArray[np.bool_]
     _objective: Deviance
-    _reference: Floats
+    _best: Minimum
 
-    _derived: ClassVar[tuple[str, ...]] = ("errors",)
+    _derived: ClassVar[tuple[str, ...]] = ("covariance", "at_boundary", "errors")
 
     @classmethod
-    def of(cls, objective: Deviance, reference: Floats, names: tuple[str, ...] | None) -> "Fit":
+    def of(cls, objective: Deviance, start: Floats) -> Self:
         """Minimise a deviance."""
-        shifts, deviance, converged, _ = objective.minimise(np.zeros(len(reference)))
-        templates, expected = objective.templates, objective.expected
-        variances = expected + templates.dot(shifts) + objective.variances
-        unwhiten = objective.unwhitening(1 / np.maximum(variances, 1e-12 * expected))
+        model, best = objective.model, objective.minimise(start)
         # Without a gradient to hold it there, a minimum on a bound is found only to rounding.
-        information = (1 / expected) @ templates**2 + (objective.prior_root**2).sum(axis=0)
-        slack = 1e-6 / np.sqrt(information)
-        at_lower, at_upper = shifts - objective.lower <= slack, objective.upper - shifts <= slack
-        shifts = np.where(at_lower, objective.lower, np.where(at_upper, objective.upper, shifts))
-        covariance, at_bound = unwhiten @ unwhiten.T, at_lower | at_upper
-        estimates = reference + shifts
-        return cls(
-            names, estimates, covariance, deviance, converged, at_bound, objective, reference
-        )
+        for bound in (objective.lower, objective.upper):
+            np.copyto(best.point, bound, where=abs(best.point - bound) <= 1e-6 * model._resolutions)
+        return cls(model.names, model._origin + best.point, *best[1:], objective, best)
+
+    @cached_property
+    @serial_blas()
+    def covariance(self) -> Floats:
+        """The covariance of the estimates, constraints included. It is zero for a fixed one."""
+        model, data, lower, upper = self._objective
+        return model._covariance(data, self._best.point, lower < upper)
 
     @property
     def errors(self) -> Floats:
-        """The Fisher error of each coefficient, with the others profiled."""
+        """The error of each parameter, with the others profiled."""
         return np.sqrt(self.covariance.diagonal())
+
+    @cached_property
+    def at_boundary(self) -> Mask:
+        """Whether each parameter is at a bound, or acts on a bin that the fit has emptied.
+
+        Its entry in `errors` is then no guide: use `interval`.
+        """
+        (model, data, lower, upper), point = self._objective, self._best.point
+        is_held = (point == lower) | (point == upper)
+        if not data.counts.all():
+            changes = np.abs(model._core.linearised(point)[2]) * model._resolutions
+            means = model._core.profiled(data, point)[0]
+            is_emptied = (data.counts == 0) & (means <= 1e-8 * changes.max(axis=1))
+            is_held |= changes[is_emptied].any(axis=0)
+        return np.asarray(is_held & (lower < upper))
 
     @shows_progress
     @serial_blas()
-    def interval(self, parameter: Parameter = 0, confidence_level: float = ONE_SIGMA) -> Interval:
+    def interval(self, parameter: Key = 0, confidence_level: float = ONE_SIGMA) -> Interval:
         """Solve for the ends of one coefficient's profile-likelihood interval.
 
         Parameters
@@ -162,64 +169,77 @@ class Fit(Value):
         confidence_level
             The asymptotic coverage of the two-sided interval.
         """
-        index = index_of(parameter, self.names, len(self.estimates))
+        index = self._free_index(parameter)
         level = as_number(confidence_level, "confidence_level", above=0, below=1)
         n_sigma = -NormalDist().inv_cdf((1 - level) / 2)
-        reference, estimate = float(self._reference[index]), float(self.estimates[index])
+        objective, best = self._objective, float(self._best.point[index])
         width = n_sigma * float(self.errors[index])
-        flags, profile = [self.converged], _Profile(self, index)
+        profile = Profile(objective, self._best, [index])
 
         @cache
-        def excess(shift: float) -> float:
+        def excess(value: float) -> float:
             """The signed root of the deviance is nearly linear, so its zero is quickly found."""
             # On the edge of the possible, rounding can put even the estimate beyond it.
-            if shift == estimate - reference:
-                return -n_sigma
-            minimum = profile.at(shift)
-            flags.append(minimum.converged)
-            return math.sqrt(min(max(minimum.deviance - self.deviance, 0.0), 1e6)) - n_sigma
+            rise = 0.0 if value == best else profile.at(value).deviance - self.deviance
+            return math.sqrt(min(max(rise, 0.0), _IMPOSSIBLE**2)) - n_sigma
 
-        lower, at_lower = _end(excess, estimate - reference, -width, self._objective.lower[index])
-        upper, at_upper = _end(excess, estimate - reference, width, self._objective.upper[index])
+        # The error says nothing about a parameter that is hardly measured, or held by a boundary.
+        resolution = float(objective.model._resolutions[index])
+        reach = min(max(width, 1e-3 * resolution), 1e3 * resolution)
+        lower, at_lower = _end(excess, best, -reach, objective.lower[index])
+        upper, at_upper = _end(excess, best, reach, objective.upper[index])
+        origin = float(objective.model._origin[index])
         return Interval(
             parameter=self.names[index] if self.names else index,
-            estimate=estimate,
-            lower=reference + lower,
-            upper=reference + upper,
+            estimate=origin + best,
+            lower=origin + lower,
+            upper=origin + upper,
             fisher_half_width=width,
             confidence_level=level,
             lower_at_boundary=at_lower,
             upper_at_boundary=at_upper,
-            converged=all(flags),
+            converged=profile.converged,
         )
 
     @shows_progress
     @serial_blas()
-    def scan(self, parameter: Parameter = 0, values: Any = None) -> ProfileScan:
-        """Profile the likelihood along one coefficient.
+    def scan(self, parameter: Key | tuple[Key, ...] = 0, values: Any = None) -> ProfileScan:
+        """Profile the likelihood along one coefficient, or over several.
 
         Parameters
         ----------
         parameter
-            The coefficient's name or index.
+            The coefficient's name or index, or a tuple of them.
         values
-            Where to hold it; by default 41 points across its 99% interval.
+            Where to hold it, with a column for each if there are several. By default 41 points
+            across the 99% interval, or a grid with 21 across each.
         """
-        index = index_of(parameter, self.names, len(self.estimates))
+        is_several = isinstance(parameter, tuple | list)
+        keys = tuple(parameter) if isinstance(parameter, tuple | list) else (parameter,)
+        held = [self._free_index(key) for key in keys]
+        titles = tuple(self.names[at] if self.names else at for at in held)
         if values is None:
-            span = self.interval(index, 0.99)
-            values = np.linspace(span.lower, span.upper, 41)
-        points = as_vector(values, "values").copy()
-        shifts = points - self._reference[index]
-        profile = _Profile(self, index)
-        minima = [profile.at(float(shift)) for shift in counted(shifts)]
+            spans = [self.interval(at, 0.99) for at in held]
+            axes = [np.linspace(one.lower, one.upper, 21 if is_several else 41) for one in spans]
+            values = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(held))
+        if is_several:
+            points = as_table(values, "values", columns=list(map(str, titles))).values.copy()
+        else:
+            points = as_vector(values, "values").copy()
+        origin, profile = self._objective.model._origin, Profile(self._objective, self._best, held)
+        minima = [profile.at(point - origin[held]) for point in counted(points)]
         rise = np.maximum([minimum.deviance - self.deviance for minimum in minima], 0.0)
-        others = np.array([minimum.shifts for minimum in minima])
-        coefficients = self._reference + np.insert(others, index, shifts, axis=1)
+        coefficients = origin + np.array([minimum.point for minimum in minima])
         coefficients[np.isinf(rise)] = np.nan
-        converged = self.converged and all(minimum.converged for minimum in minima)
-        name = self.names[index] if self.names else index
-        return ProfileScan(name, points, rise, coefficients, converged)
+        return ProfileScan(
+            titles if is_several else titles[0], points, rise, coefficients, profile.converged
+        )
+
+    def _free_index(self, parameter: Key) -> int:
+        index = index_of(parameter, self.names, len(self.estimates))
+        if self._objective.lower[index] == self._objective.upper[index]:
+            raise ContractError(f"the parameter {parameter!r} is fixed in this fit")
+        return index
 
     def _summary(self) -> dict[str, object]:
         return {
@@ -231,47 +251,21 @@ class Fit(Value):
         }
 
 
-class _Profile:
-    """Minima along one coefficient, each started from those found before."""
-
-    def __init__(self, fit: Fit, index: int) -> None:
-        self._whole, self._index = fit._objective, index
-        self._others = fit._objective.without(index)
-        self._regression = np.delete(fit.covariance[index], index) / fit.covariance[index, index]
-        best = fit.estimates - fit._reference
-        self._known = {float(best[index]): np.delete(best, index)}
-        self._metric: Metric | None = None
-
-    def at(self, shift: float) -> Minimum:
-        whole, index, start = self._whole, self._index, self._start(shift)
-        if not whole.lower[index] <= shift <= whole.upper[index]:
-            return Minimum(start, math.inf, True)
-        offsets, pulls = shift * whole.templates[:, index], shift * whole.prior_root[:, index]
-        minimum = replace(self._others, offsets=offsets, pulls=pulls).minimise(start, self._metric)
-        if math.isfinite(minimum.deviance):
-            self._known[shift], self._metric = minimum.shifts, minimum.metric
-        return minimum._replace(metric=None)
-
-    def _start(self, shift: float) -> Floats:
-        """On the line through the two nearest recent minima, if they are far enough apart."""
-        recent = islice(reversed(self._known), 16)
-        near, *far = sorted(recent, key=lambda known: abs(known - shift))
-        slope = self._regression
-        if far and abs(shift - near) < 3 * abs(far[0] - near):
-            slope = (self._known[far[0]] - self._known[near]) / (far[0] - near)
-        return np.asarray(self._known[near] + (shift - near) * slope)
-
-
 def _end(
     excess: Callable[[float], float], start: float, width: float, bound: float
 ) -> tuple[float, bool]:
     """Where ``excess`` crosses zero on the side of ``width``, and whether a boundary came first."""
+    from scipy.optimize import brentq
+
     inner, reach = start, 1.1 * width
-    while inner != bound:
+    for _ in range(_MOST_DOUBLINGS):
         outer = float(bound) if abs(reach) >= abs(bound - start) else start + reach
         if excess(outer) > 0:
-            end = brentq(excess, inner, outer, xtol=1e-11 * abs(reach), maxiter=200)
+            end = brentq(excess, inner, outer, xtol=1e-10 * abs(reach), maxiter=200)
             # The excess jumps where a bin's yield would turn negative.
-            return end, abs(excess(end)) > 1e-4
+            is_jump = abs(excess(end)) > 1e-4 and excess(end + 1e-8 * reach) > _IMPOSSIBLE / 2
+            return end, is_jump
+        if outer == bound:
+            break
         inner, reach = outer, 2 * reach
-    return inner, True
+    return float(bound), True

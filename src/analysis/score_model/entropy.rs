@@ -43,7 +43,7 @@ pub fn cross_entropy(
     Ok((loss, gradient))
 }
 
-#[pulp::with_simd(part_entropy = pulp::Arch::new())]
+#[pulp::with_simd(part_entropy = crate::support::width::arch())]
 #[inline(always)]
 fn part_entropy_with<S: Simd>(
     simd: S,

@@ -6,6 +6,7 @@ use pulp::Simd;
 
 use super::ROWS_PER_TASK;
 use super::lanes::{padded, product, write_rows};
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::{Lane, Pack, TILE};
 use crate::{Error, Result};
@@ -108,7 +109,7 @@ impl Basis {
         if columns.len() != self.axes.len() || columns.iter().any(|column| column.len() != n_rows) {
             return Err(Error::Input("the observables do not fit the rule".into()));
         }
-        let mut outputs = vec![T::default(); n_rows * width];
+        let mut outputs = memory::filled(T::default(), n_rows * width);
         let tasks =
             parallel::ranges(n_rows, ROWS_PER_TASK).zip(outputs.chunks_mut(ROWS_PER_TASK * width));
         parallel::try_map(tasks, |(rows, outputs)| {
@@ -118,7 +119,7 @@ impl Basis {
     }
 }
 
-#[pulp::with_simd(write_features = pulp::Arch::new())]
+#[pulp::with_simd(write_features = crate::support::width::arch())]
 #[inline(always)]
 fn write_features_with<S: Simd>(
     simd: S,

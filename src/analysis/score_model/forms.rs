@@ -97,7 +97,7 @@ impl<'a> Tile<'a> {
     }
 }
 
-#[pulp::with_simd(write_values = pulp::Arch::new())]
+#[pulp::with_simd(write_values = crate::support::width::arch())]
 #[inline(always)]
 fn write_values_with<S: Simd>(
     simd: S,
@@ -119,7 +119,7 @@ fn write_values_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(write_largest = pulp::Arch::new())]
+#[pulp::with_simd(write_largest = crate::support::width::arch())]
 #[inline(always)]
 fn write_largest_with<S: Simd>(
     simd: S,

@@ -31,7 +31,7 @@ pub fn gram(rows: &Rows, pass: Pass, control: &Control) -> Result<Matrix> {
     Ok(total)
 }
 
-#[pulp::with_simd(chunk_gram = pulp::Arch::new())]
+#[pulp::with_simd(chunk_gram = crate::support::width::arch())]
 #[inline(always)]
 fn chunk_gram_with<S: Simd>(
     simd: S,

@@ -61,7 +61,7 @@ impl SoftBins<'_> {
 
 /// For each bin, the sums of `(z, 1)` times the rows' weighted shares; or, given what the shares
 /// are `worth`, of `(y, 1)` times the derivative by the bin's logit.
-#[pulp::with_simd(soft_moments = pulp::Arch::new())]
+#[pulp::with_simd(soft_moments = crate::support::width::arch())]
 #[inline(always)]
 fn soft_moments_with<S: Simd>(
     simd: S,

@@ -7,7 +7,7 @@ use self::annealing::Judge;
 pub use self::annealing::{Annealing, Snapshot};
 pub use self::bins::SoftBins;
 use super::kmeans::KMeans;
-use super::path::floored;
+use super::path::BlendPath;
 use crate::Result;
 use crate::data::table::Table;
 use crate::measure::sums::Sums;
@@ -20,8 +20,8 @@ use crate::support::linalg::{Matrix, Vector};
 use crate::support::parallel::{self, Control};
 
 const SEED_BLENDS: [f64; 3] = [0.3, 0.1, 0.03];
-const REHEARSAL_STEPS: usize = 80;
-const REHEARSAL_ROWS_PER_BIN: usize = 200;
+const TRIAL_STEPS: usize = 80;
+const TRIAL_ROWS_PER_BIN: usize = 200;
 /// Only bins that keep less of a nuisance than this are ever set aside as fragile.
 const HIGHEST_FLOOR: f64 = 0.02;
 
@@ -46,13 +46,13 @@ impl SoftFit<'_> {
         let known = Sums::of(table, &plain.labels, problem.n_bins);
         let judge = &Judge {
             criterion,
-            floored: floored(problem, criterion, &known, HIGHEST_FLOOR),
+            floored: BlendPath::new(problem, control).floored(criterion, &known, HIGHEST_FLOOR),
         };
         let mut seeds = vec![plain.sums.means()];
         let mut chosen = 0;
         if !criterion.is_plain() {
             seeds.extend(self.profiled_seeds(problem, bins.view, control)?);
-            chosen = self.rehearse(bins, &seeds, judge, control)?;
+            chosen = self.best_seed(bins, &seeds, judge, control)?;
         }
         let snapshots = self
             .annealing
@@ -98,30 +98,30 @@ impl SoftFit<'_> {
     }
 
     /// Which seed does best after a short run on a sample.
-    fn rehearse(
+    fn best_seed(
         &self,
         bins: SoftBins,
         seeds: &[Matrix],
         judge: &Judge,
         control: &Control,
     ) -> Result<usize> {
-        let size = REHEARSAL_ROWS_PER_BIN * seeds[0].ncols();
+        let size = TRIAL_ROWS_PER_BIN * seeds[0].ncols();
         let sample = Sampler::new(bins.table, size).draw(&mut stream(self.seeding.search.seed, 0));
         let small = SoftBins {
             table: &sample,
             view: &sample.viewed(self.view),
             ..bins
         };
-        let n_steps = self.annealing.n_steps.min(REHEARSAL_STEPS);
+        let n_steps = self.annealing.n_steps.min(TRIAL_STEPS);
         let haste = (self.annealing.n_steps as f64 / n_steps as f64).min(2.0);
-        let rehearsal = Annealing {
+        let short_run = Annealing {
             n_steps,
             learning_rate: self.annealing.learning_rate * haste,
             record_every: n_steps,
             ..self.annealing
         };
         let values = parallel::try_map(seeds, |seed| {
-            let last = rehearsal
+            let last = short_run
                 .fit(small, seed.clone(), judge, control)?
                 .swap_remove(1);
             Ok(judge.rate(&bins.hardened(&last.centres)))

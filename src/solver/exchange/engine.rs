@@ -11,6 +11,7 @@ use crate::data::table::{Label, Table};
 use crate::measure::criterion::Criterion;
 use crate::measure::sums::Sums;
 use crate::solver::partition::Partition;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::{Lane, Pack, TILE};
 
@@ -174,8 +175,11 @@ impl Engine {
             );
         }
         let (release, mut best) = (scratch.bounds.release.0[row % TILE], None);
+        // A sweep's bounds are stale. If they met a rising floor, the bins' numbers would decide
+        // which are tried, and rounding decides those numbers.
+        let least_bound = floor;
         for to in (0..sums.n_bins()).filter(|&to| to != from) {
-            if weight * (release - scratch.bounds.costs[to].0[row % TILE]) <= floor {
+            if weight * (release - scratch.bounds.costs[to].0[row % TILE]) <= least_bound {
                 continue;
             }
             self.set_term(&mut scratch.joining, table, row, sums, to, weight);
@@ -222,11 +226,12 @@ impl Engine {
 #[cold]
 fn rest_of_bin(table: &Table, partition: &Partition, row: usize) -> Sums {
     let own = partition.labels[row];
-    let mut is_elsewhere: Vec<Label> = partition
-        .labels
-        .iter()
-        .map(|&label| (label != own).into())
-        .collect();
+    let mut is_elsewhere = memory::collect(
+        partition
+            .labels
+            .iter()
+            .map(|&label| Label::from(label != own)),
+    );
     is_elsewhere[row] = 1;
     Sums::of(table, &is_elsewhere, 2)
 }
@@ -252,7 +257,7 @@ fn doubtful(
     })
 }
 
-#[pulp::with_simd(scan_tiles = pulp::Arch::new())]
+#[pulp::with_simd(scan_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn scan_tiles_with<S: Simd>(
     simd: S,
@@ -291,7 +296,7 @@ fn scan_tiles_with<S: Simd>(
     best
 }
 
-#[pulp::with_simd(doubtful_tiles = pulp::Arch::new())]
+#[pulp::with_simd(doubtful_tiles = crate::support::width::arch())]
 #[inline(always)]
 fn doubtful_tiles_with<S: Simd>(
     simd: S,
@@ -311,7 +316,7 @@ fn doubtful_tiles_with<S: Simd>(
 }
 
 /// Returns how many doubtful rows stayed.
-#[pulp::with_simd(sweep_tile = pulp::Arch::new())]
+#[pulp::with_simd(sweep_tile = crate::support::width::arch())]
 #[inline(always)]
 fn sweep_tile_with<S: Simd>(
     simd: S,

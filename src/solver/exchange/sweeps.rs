@@ -5,6 +5,7 @@ use crate::Result;
 use crate::data::table::Table;
 use crate::measure::criterion::Criterion;
 use crate::solver::partition::Partition;
+use crate::support::memory;
 use crate::support::parallel::Control;
 
 /// On fewer tiles, a pass to rule some out costs more than it saves.
@@ -21,7 +22,7 @@ pub fn sweep_until_settled(
     // Stale bounds are renewed once the rows examined in vain have cost about as much as that.
     let patience = 2 * (table.rank() + partition.sums.n_bins());
     let n_tiles = table.n_tiles();
-    let every_tile: Vec<usize> = (0..n_tiles).collect();
+    let every_tile = memory::collect(0..n_tiles);
     let mut is_calm = false;
     for _ in 0..max_sweeps {
         let (before, mut in_vain) = (partition.moves, 0);

@@ -6,6 +6,7 @@ use hashbrown::hash_table::Entry;
 use super::ABSENT;
 use crate::data::rows::{Rows, hash_row};
 use crate::support::buffer::Buffer;
+use crate::support::memory;
 use crate::support::parallel;
 
 const CHUNK: usize = 1 << 14;
@@ -27,6 +28,9 @@ impl Seen {
         // The table reads both ends of a 64-bit hash.
         let widened = |met: &Met| u64::from(met.hash) << 32 | u64::from(met.hash);
         let is_match = |met: &Met| met.hash == new.hash && is_same(met.row as usize);
+        if self.0.len() == self.0.capacity() {
+            memory::check_room::<Met>(3 * self.0.len());
+        }
         match self.0.entry(widened(&new), is_match, widened) {
             Entry::Occupied(entry) => entry.get().place,
             Entry::Vacant(entry) => entry.insert(new).get().place,

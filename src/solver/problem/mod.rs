@@ -15,6 +15,7 @@ use crate::measure::sums::Sums;
 use crate::solver::Partition;
 use crate::support::buffer::Buffer;
 use crate::support::linalg::Matrix;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
@@ -120,7 +121,7 @@ impl<'a> Problem<'a> {
             return Ok(());
         }
         // Weighted by their bins, the means of centred scores sum to zero, which costs a direction.
-        let is_centred = Sums::of(&self.table, &vec![0; self.table.len()], 1)
+        let is_centred = Sums::of(&self.table, &memory::filled(0, self.table.len()), 1)
             .means()
             .norm()
             < 1e-7;
@@ -165,9 +166,9 @@ impl<'a> Problem<'a> {
             )));
         }
         let Some(places) = &self.places else {
-            return Ok(labels.iter().map(|&label| label as Label).collect());
+            return Ok(memory::collect(labels.iter().map(|&label| label as Label)));
         };
-        let mut narrow = vec![0; self.table.len()];
+        let mut narrow = memory::filled(0, self.table.len());
         for (&place, &label) in places
             .iter()
             .zip(labels)
@@ -289,8 +290,9 @@ fn distinct_rows(rows: &Rows, places: &[u32]) -> (Vec<f64>, Vec<f64>) {
     let (mut scores, mut weights) = (Vec::new(), Vec::new());
     for ((row, weight), &place) in rows.iter(0..rows.len()).zip(places) {
         if place as usize == weights.len() {
+            memory::reserve(&mut scores, row.len());
             scores.extend_from_slice(row);
-            weights.push(weight);
+            memory::push(&mut weights, weight);
         } else if place != ABSENT {
             weights[place as usize] += weight;
         }

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::data::table::{Label, Table};
 use crate::support::buffer::Buffer;
+use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
@@ -167,6 +168,7 @@ fn absorb_nearest(table: &Table, members: &mut [Member], short: usize) {
         .iter()
         .enumerate()
         .filter(|&(at, other)| at != short && other.leads());
+    memory::check_room::<[u64; 4]>(members.len());
     let mut neighbours: std::collections::BinaryHeap<_> = others
         .map(|(at, other)| std::cmp::Reverse((distance(other), at)))
         .collect();

@@ -7,32 +7,24 @@ mod stage;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use self::shortlist::Witness;
+use self::shortlist::ProbeRows;
 pub use self::stage::Candidate;
 use self::stage::Stage;
 use super::sample::Sampler;
+use super::tuning::SearchTuning;
 use crate::Result;
 use crate::data::table::Table;
 use crate::measure::criterion::Objective;
 use crate::support::parallel::{self, Control};
-
-/// Each sample is about this many times larger than the one before.
-const GROWTH: f64 = 6.0;
-/// This many candidates are taken to convergence on the whole table.
-const FINALISTS: usize = 4;
-/// Batch steps in a heat, and in the first look at the whole table.
-const HEAT: usize = 20;
-const GLANCE: usize = 2;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Search {
     pub seed: u64,
     /// Seedings in a batch.
     pub n_starts: usize,
-    /// The batches that a landscape with many optima gets.
-    pub max_batches: usize,
     /// The most batch steps that one start takes on one table.
     pub max_steps: usize,
+    pub tuning: SearchTuning,
 }
 
 impl Default for Search {
@@ -40,8 +32,8 @@ impl Default for Search {
         Self {
             seed: 0,
             n_starts: 8,
-            max_batches: 5,
             max_steps: 300,
+            tuning: SearchTuning::default(),
         }
     }
 }
@@ -69,48 +61,56 @@ impl Search {
             objective,
             n_bins,
             max_steps: self.max_steps,
+            tuning: &self.tuning,
             control,
         };
-        let witness = Witness::new(tables[0], n_bins);
+        let probe = ProbeRows::new(tables[0], n_bins);
         let advance = |field: Vec<Candidate>, places: usize, stage: Stage, steps: usize| {
             let advanced = parallel::try_map(field.iter().take(places), |candidate| {
                 stage.resume(candidate, steps)
             })?;
-            witness.shortlist(advanced, &stage)
+            probe.shortlist(advanced, &stage)
         };
-        let mut field = self.open(&stage(tables[0]), &witness, seed_rows)?;
+        let mut field = self.open(&stage(tables[0]), &probe, seed_rows)?;
         for &larger in &tables[1..] {
             // On a flat landscape only a table's own rows tell its optima apart, so many get a few
             // steps on it. The optima differ less as the table grows, and fewer are needed.
             let crowd = (4e6 / larger.len() as f64).sqrt().min(4.0);
             let places = (self.n_starts as f64 * crowd).ceil() as usize;
             if larger.len() < table.len() {
-                field = advance(field, places, stage(larger), HEAT)?;
-            } else if field.len() > FINALISTS {
-                field = advance(field, places, stage(table), GLANCE)?;
+                field = advance(field, places, stage(larger), self.tuning.steps_per_stage)?;
+            } else if field.len() > 1 {
+                field = advance(field, places, stage(table), self.tuning.first_steps)?;
             }
         }
-        if field.len() > FINALISTS {
+        if field.len() > 1 {
             // Where the leaders settle at once, the first look has ranked the field well. Where
-            // they drift, it has not, and the rest get their heat too.
-            let rest = field.split_off(field.len().div_ceil(3).max(FINALISTS));
-            field = advance(field, usize::MAX, stage(table), HEAT)?;
-            if 2 * field.iter().filter(|leader| leader.has_settled()).count() < field.len() {
-                field.extend(advance(rest, usize::MAX, stage(table), HEAT)?);
-                field = witness.shortlist(field, &stage(table))?;
+            // they drift, it has not, and the rest get their steps too.
+            let rest = field.split_off(field.len().div_ceil(3));
+            field = advance(field, usize::MAX, stage(table), self.tuning.steps_per_stage)?;
+            if self.tuning.second_chance > 0
+                && 2 * field.iter().filter(|leader| leader.has_settled()).count() < field.len()
+            {
+                field.extend(advance(
+                    rest,
+                    usize::MAX,
+                    stage(table),
+                    self.tuning.steps_per_stage,
+                )?);
+                field = probe.shortlist(field, &stage(table))?;
             }
         }
-        let places = field.len().div_ceil(2).max(FINALISTS);
+        let places = field.len().div_ceil(2);
         advance(field, places, stage(table), usize::MAX)
     }
 
     /// Runs batches of starts for as long as they turn up new contenders.
     ///
     /// Each start seeds on `seed_rows` rows of its own: on one sample, all would find its optimum.
-    fn open(&self, stage: &Stage, witness: &Witness, seed_rows: usize) -> Result<Vec<Candidate>> {
+    fn open(&self, stage: &Stage, probe: &ProbeRows, seed_rows: usize) -> Result<Vec<Candidate>> {
         // With many bins, the exchange of centres within a start does more than further starts.
         let work = stage.n_bins * (stage.table.rank() + 3);
-        let n_batches = (2000 / work).clamp(1, self.max_batches);
+        let n_batches = (2000 / work).clamp(1, self.tuning.max_batches);
         let sampler = sampler_of(stage.table, seed_rows);
         let mut field: Vec<Candidate> = Vec::new();
         for batch in 0..n_batches {
@@ -124,12 +124,12 @@ impl Search {
                             ..*stage
                         }
                         .start(&mut random)?,
-                        HEAT,
+                        self.tuning.steps_per_stage,
                     ),
                     None => stage.start(&mut random),
                 }
             })?);
-            field = witness.shortlist(field, stage)?;
+            field = probe.shortlist(field, stage)?;
             if field.len() <= known {
                 break;
             }
@@ -141,7 +141,7 @@ impl Search {
     fn samples(&self, table: &Table, n_bins: usize) -> (Vec<Table>, usize) {
         let seed_rows = (table.len() / 50).clamp(48 * n_bins, 200 * n_bins);
         let shrinkage = table.len() as f64 / seed_rows as f64;
-        let n_steps = shrinkage.log(GROWTH).round() as i32;
+        let n_steps = shrinkage.log(self.tuning.growth).round() as i32;
         let mut random = stream(self.seed, 0);
         let mut samples: Vec<Table> = Vec::new();
         for level in 1..n_steps {

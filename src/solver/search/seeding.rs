@@ -7,11 +7,9 @@ use crate::Result;
 use crate::data::table::Table;
 use crate::measure::sums::Sums;
 use crate::support::linalg::{Matrix, Vector, column, columns};
+use crate::support::memory;
 use crate::support::parallel::Control;
 use crate::support::simd::{Lane, Pack, TILE};
-
-/// Candidates drawn for each new centre; the one that lowers the squared error most is kept.
-const TRIALS: usize = 3;
 
 /// Each row's squared distance from its nearest centre, and each tile's weighted total of them.
 #[derive(Clone)]
@@ -55,7 +53,7 @@ impl Coverage {
 }
 
 /// Writes to `after` what `before` becomes with one more centre.
-#[pulp::with_simd(cover = pulp::Arch::new())]
+#[pulp::with_simd(cover = crate::support::width::arch())]
 #[inline(always)]
 fn cover_with<S: Simd>(
     simd: S,
@@ -82,15 +80,17 @@ fn cover_with<S: Simd>(
     }
 }
 
-/// `centres` (perhaps none) and `count` more, which are rows of the table.
+/// `centres` (perhaps none) and `count` more, each the best of `n_trials` rows of the table.
 pub fn add_centres(
     table: &Table,
     centres: &Matrix,
     count: usize,
+    n_trials: usize,
     random: &mut impl Rng,
     control: &Control,
 ) -> Result<Matrix> {
     let mut all: Vec<Vector> = centres.column_iter().map(Vector::from).collect();
+    memory::check_room::<[f64; 3]>(table.len());
     let mut coverage = Coverage::uniform(table, 1e200);
     let (mut trial, mut best) = (coverage.clone(), coverage.clone());
     for centre in columns(centres) {
@@ -101,7 +101,7 @@ pub fn add_centres(
     for _ in 0..count {
         control.check()?;
         let mut chosen: Option<(f64, Vector)> = None;
-        for _ in 0..if all.is_empty() { 1 } else { TRIALS } {
+        for _ in 0..if all.is_empty() { 1 } else { n_trials } {
             let centre = table.point(coverage.draw(table, random));
             cover(table, centre.as_slice(), &coverage, &mut trial);
             let error = trial.error();
@@ -119,7 +119,7 @@ pub fn add_centres(
 /// The means that remain after merging `count` disjoint pairs of bins, cheapest first (Ward's cost).
 pub fn merge_cheapest(sums: &Sums, count: usize) -> Matrix {
     let (n_bins, means) = (sums.n_bins(), sums.means());
-    let mut pairs = Vec::with_capacity(n_bins * n_bins / 2);
+    let mut pairs = memory::with_capacity(n_bins * n_bins / 2);
     for a in 0..n_bins {
         for b in 0..a {
             let distance: f64 = column(&means, a)

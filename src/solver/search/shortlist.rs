@@ -5,23 +5,19 @@ use crate::Result;
 use crate::data::table::{Label, Table};
 use crate::support::parallel;
 
-/// Candidates that disagree on no more than this share of the rows are the same.
-const SLIVER: f64 = 0.02;
-/// A candidate this many sampling errors behind another is out.
-const WINDOW: f64 = 3.0;
 const MOST_CONTENDERS: usize = 256;
 
 /// A few rows on which candidates are told apart.
-pub struct Witness(Table);
+pub struct ProbeRows(Table);
 
-/// How a candidate labels the witness rows.
-struct Testimony {
+/// How a candidate labels the probe rows.
+struct ProbeLabels {
     labels: Vec<Label>,
     /// For each bin, the row that lies farthest inside it.
     cores: Vec<u32>,
 }
 
-impl Witness {
+impl ProbeRows {
     pub fn new(table: &Table, n_bins: usize) -> Self {
         let stride = (table.len() / (40 * n_bins).max(400)).max(1);
         Self(table.gather(&(0..table.len() as u32).step_by(stride).collect::<Vec<_>>()))
@@ -32,25 +28,26 @@ impl Witness {
         field.sort_by(|a, b| b.value.total_cmp(&a.value));
         // The sampling error of a difference in value, if two candidates disagreed on every row.
         let spread = stage.objective.loss(field[0].value) / (stage.table.len() as f64).sqrt();
-        let testimonies = parallel::try_map(&field, |candidate| {
+        let labellings = parallel::try_map(&field, |candidate| {
             stage.control.check()?;
-            Ok(self.testimony(candidate))
+            Ok(self.labelling(candidate))
         })?;
-        let mut kept: Vec<(Candidate, Testimony)> = Vec::new();
-        for (candidate, testimony) in field.into_iter().zip(testimonies) {
-            let is_beaten_by = |(better, its_testimony): &(Candidate, Testimony)| {
+        let mut kept: Vec<(Candidate, ProbeLabels)> = Vec::new();
+        for (candidate, labelling) in field.into_iter().zip(labellings) {
+            let is_beaten_by = |(better, its_labelling): &(Candidate, ProbeLabels)| {
                 // The fewer rows two candidates disagree on, the surer their difference is.
-                let sure_within = ((better.value - candidate.value) / (WINDOW * spread)).powi(2);
-                testimony.agrees_within(its_testimony, SLIVER.max(sure_within))
+                let sure_within =
+                    ((better.value - candidate.value) / (stage.tuning.lag_errors * spread)).powi(2);
+                labelling.agrees_within(its_labelling, stage.tuning.same_within.max(sure_within))
             };
             if kept.len() < MOST_CONTENDERS && !kept.iter().any(is_beaten_by) {
-                kept.push((candidate, testimony));
+                kept.push((candidate, labelling));
             }
         }
         Ok(kept.into_iter().map(|(candidate, _)| candidate).collect())
     }
 
-    fn testimony(&self, candidate: &Candidate) -> Testimony {
+    fn labelling(&self, candidate: &Candidate) -> ProbeLabels {
         let (labels, margins) = candidate.rule.assign_with_margins(&self.0);
         // The bits of a margin sort as it does, so the largest key holds the farthest row.
         let mut keys = vec![0_u64; candidate.rule.n_bins()];
@@ -59,11 +56,11 @@ impl Witness {
             *key = (*key).max(u64::from(margin.to_bits()) << 32 | row as u64);
         }
         let cores = keys.into_iter().map(|key| key as u32).collect();
-        Testimony { labels, cores }
+        ProbeLabels { labels, cores }
     }
 }
 
-impl Testimony {
+impl ProbeLabels {
     /// Whether at most `share` of the rows are labelled otherwise, however the bins are numbered.
     fn agrees_within(&self, other: &Self, share: f64) -> bool {
         let partner = |bin: Label| other.labels[self.cores[usize::from(bin)] as usize];

@@ -10,6 +10,7 @@ use crate::measure::rule::Rule;
 use crate::measure::sums::Sums;
 use crate::solver::Partition;
 use crate::solver::lloyd::{Limits, converge};
+use crate::solver::tuning::SearchTuning;
 use crate::support::linalg::Matrix;
 use crate::support::parallel::Control;
 
@@ -50,6 +51,7 @@ pub struct Stage<'a> {
     pub objective: &'a dyn Objective,
     pub n_bins: usize,
     pub max_steps: usize,
+    pub tuning: &'a SearchTuning,
     pub control: &'a Control,
 }
 
@@ -105,11 +107,27 @@ impl Stage<'_> {
     /// long as that gains. Batch steps alone cannot carry a centre from one region to another.
     pub fn start(&self, random: &mut impl Rng) -> Result<Candidate> {
         let none = Matrix::zeros(self.table.rank(), 0);
-        let seeds = add_centres(self.table, &none, self.n_bins, random, self.control)?;
+        let seeds = add_centres(
+            self.table,
+            &none,
+            self.n_bins,
+            self.tuning.centre_trials,
+            random,
+            self.control,
+        )?;
         let (mut best, _) = self.converge(&Rule::euclidean(seeds), FAIR)?;
-        let mut count = (self.n_bins / 6).max(1).min(self.table.len() - self.n_bins);
+        let mut count = ((self.n_bins as f64 * self.tuning.relocated_share) as usize)
+            .max(usize::from(self.tuning.relocated_share > 0.0))
+            .min(self.table.len() - self.n_bins);
         while count > 0 {
-            let more = add_centres(self.table, &best.rule.centres, count, random, self.control)?;
+            let more = add_centres(
+                self.table,
+                &best.rule.centres,
+                count,
+                self.tuning.centre_trials,
+                random,
+                self.control,
+            )?;
             let (crowded, sums) = self.converge(&Rule::euclidean(more), ROUGH)?;
             let (mut rival, _) =
                 self.converge(&Rule::euclidean(merge_cheapest(&sums, count)), FAIR)?;

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from scorebin._base.input import MAX_ROWS
 from scorebin._base.settings import as_choice, as_flag, as_integer, as_number, as_rank_tolerance
+from scorebin._base.threads import MAX_THREADS
 from scorebin._base.value import Value
 from scorebin.errors import ContractError
 
 MAX_RESTARTS = 100_000
-MAX_THREADS = 1024
 _SOFT_STEPS = 1000
 
 _Check = Callable[[Any, str], object]
@@ -69,8 +69,8 @@ class ExecutionConfig(_Settings):
     device
         ``"default"`` or ``"cpu"``. A request for a GPU or TPU is refused.
     n_threads
-        By default, as many as the process's CPU affinity and quota allow. Results do not depend
-        on it. The brief passes that check and copy a large input always use the default.
+        For this call, in place of `set_threads`. The brief passes that check and copy a large
+        input do not see it.
     """
 
     backend: Literal["jax", "numpy"] = "jax"

@@ -1,5 +1,6 @@
 """Providers, which turn observations into scores."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -142,6 +143,8 @@ def materialize(
         if order != sample.variables:
             positions = column_positions(sample.variables, order, "observations")
             observations = observations.take(positions, axis=1)
+        if isinstance(provider, BaseProvider) and order == provider._fitted_variables:
+            observations = _as_frame(observations, order)
 
     schema = as_schema(getattr(provider, "schema", None))
     # Our own providers' raw results still have their column names and their precision.
@@ -150,6 +153,16 @@ def materialize(
     scores = borrow_sample(table, sample.weights, schema, provider.provenance)
     is_grid = isinstance(source, IntegrationSource)
     return scores, "integration_source" if is_grid else "observation_sample"
+
+
+def _as_frame(values: Any, columns: tuple[str, ...]) -> Any:
+    """An estimator that was fitted on a frame may pick its columns by name."""
+    import narwhals as nw
+
+    library = next(filter(None, map(sys.modules.get, ("pandas", "polars", "pyarrow"))), None)
+    return (
+        values if library is None else nw.from_numpy(values, columns, backend=library).to_native()
+    )
 
 
 def _observed(source: Any) -> ObservationSample:

@@ -17,6 +17,7 @@ from scorebin._scores.data.criteria import (
 )
 from scorebin._scores.data.providers import ScoreProvider, materialize
 from scorebin._scores.data.sample import as_sample
+from scorebin._scores.fit.partition import with_tolerance
 from scorebin._scores.fit.selection import measure_held_out, select_profiled_rule
 from scorebin._scores.fit.solvers import FittedRule, solve
 from scorebin._scores.measure.binned import Binned
@@ -70,7 +71,7 @@ def fit_in_memory(
         hardening_gap = float(trace.soft_retention[-1]) - train.retention
     return QuantizerResult(
         quantizer=rule,
-        config=config,
+        config=with_tolerance(config),
         trace=trace,
         labels=labels,
         hardening_gap=hardening_gap,

@@ -1,6 +1,7 @@
 """Labelling one table by exact exchange."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from scorebin._scores.rule.quantizer import rule_from_exchange
 from scorebin.errors import ContractError
 
 _DEFAULT_CONFIG = DExchangeConfig()
+
+Config = TypeVar("Config")
 
 
 class SearchSettings(NamedTuple):
@@ -123,19 +126,22 @@ def optimize_partition(
             task, SearchSettings.of(config), initial_labels, solved, execution
         )
     binned = task.binned(labels)
+    history = np.add(solved["history"]["values"], task.frame.objective_offset)
     return PartitionResult(
         labels=labels,
         objective=binned.objective,
         criterion=task.resolved.criterion,
-        config=config or _DEFAULT_CONFIG,
+        config=with_tolerance(
+            config or _DEFAULT_CONFIG, solved["best_gain"] if solved["is_stable"] else 0.0
+        ),
         execution=execution,
-        accepted_moves=solved["moves"],
+        accepted_moves=0 if SearchSettings.of(config).max_scans == 0 else solved["moves"],
         scans=solved["scans"],
         lloyd_iterations=solved["lloyd_steps_tried"],
         accepted_lloyd_steps=solved["lloyd_steps_kept"],
         exchange_stable=solved["is_stable"],
         best_remaining_gain=solved["best_gain"],
-        objective_history=np.add(solved["history"]["values"], task.frame.objective_offset),
+        objective_history=np.r_[history[:-1], binned.objective],
         _own_labels=labels.astype(np.uint16),  # The caller may edit the public ones.
         _task=task if sample is scores else _with_own_rows(task),
         _binned=binned,
@@ -143,6 +149,13 @@ def optimize_partition(
         _metric=solved["metric"],
         _ceiling=solved["ceiling"],
     )
+
+
+def with_tolerance(config: Config, discounted: float = 0.0) -> Config:
+    """Fill in an exchange's missing tolerance with the largest gain that it took for rounding."""
+    if isinstance(config, PartitionConfig) and config.gain_tolerance is None:
+        return replace(config, gain_tolerance=max(discounted, 0.0))
+    return config
 
 
 def _among_rules(

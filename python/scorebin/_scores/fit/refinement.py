@@ -73,16 +73,15 @@ def refined(
         return list(map(_Step, rules, (sums.binned(whole.frame) for sums in totals)))
 
     task = Task.of(sample, first.criterion, first.n_bins, whole.frame.rank_rtol, first.execution)
-    held_out, blend = first.held_out, 1.0
+    held_out, blend, figures = first.held_out, 1.0, {}
     if first.config is None and held_out is not None and held_out.candidates:
         # All rows tell the candidates apart far better than the sample's halves did.
         rivals = [(first.quantizer, held_out), *cross_validated_rules(task, first.execution)]
         field = measured([rule for rule, _ in rivals])
-        best = int(np.argmax([step.retention - _fragility(step.rule, task) for step in field]))
-        steps, blend = [field[best]], rivals[best][1].blend or 0.0
-        # With validation rows, the caller measures the final rule.
-        is_validated = held_out.method == "validation"
-        held_out = replace(held_out, blend=blend) if is_validated else rivals[best][1]
+        best = int(np.argmax([_worth(step, task) for step in field]))
+        steps = [field[best]]
+        figures = {own.blend or 0.0: own for _, own in rivals}
+        blend = rivals[best][1].blend or 0.0
     else:
         # The larger the sample's share of the rows, the less its optimum can differ from theirs.
         n_others = min(n_rows // len(sample.scores), _N_PARTS)
@@ -90,13 +89,27 @@ def refined(
         steps = [max(field, key=lambda step: step.retention)]
 
     while len(steps) <= _MOST_STEPS:
-        proposals = measured(list(_proposals(steps[-1], task, blend)))
-        step = max(proposals, key=lambda step: step.retention)
+        # A bold rule of the sample starts out of balance, so it shows its worth only when refined.
+        bolder = max((other for other in figures if 0 < other < blend), default=blend)
+        blends, rules = zip(*_proposals(steps[-1], task, [blend, bolder]), strict=True)
+        proposals = measured(list(rules))
+        retentions = np.array([step.retention for step in proposals])
+        best = int(np.argmax(np.where(np.equal(blends, blend), retentions, -np.inf)))
+        if retentions[-1] > retentions[best] and _worth(proposals[-1], task) > _worth(
+            proposals[best], task
+        ):
+            best = len(proposals) - 1
+        step = proposals[best]
         gain = step.retention - steps[-1].retention
         if gain > 0:
             steps.append(step)
+            blend = blends[best]
         if gain < _SMALLEST_GAIN:
             break
+    if figures and held_out is not None:
+        # With validation rows, the caller measures the final rule.
+        is_validated = held_out.method == "validation"
+        held_out = replace(held_out, blend=blend) if is_validated else figures[blend]
     rule, binned = steps[-1]
     trace = _trace(whole, steps)
     return replace(first, quantizer=rule, trace=trace, held_out=held_out, _train=binned.checked())
@@ -135,27 +148,28 @@ def _exchanged(
     return rule_from_exchange(task, _core.optimize(task, settings, start), execution)
 
 
-def _fragility(rule: Quantizer, task: Task) -> float:
-    """Return how much of a profiled rule's retention rests on sampling noise."""
-    labels = rule._predict(task.rows)
+def _worth(step: _Step, task: Task) -> float:
+    """Return a rule's retention on all rows, less what rests on their sampling noise."""
+    if not task.frame.interest:
+        return step.retention
+    labels = step.rule._predict(task.rows)
     binned = task.binned(labels)
     if not binned.is_physical:
-        return 1.0
-    return binned.retention - expected_retention(task, binned, labels)
+        return -1.0
+    fragility = binned.retention - expected_retention(task, binned, labels)
+    return step.retention - fragility * step.binned.noise / binned.noise
 
 
-def _proposals(step: _Step, task: Task, blend: float) -> Iterator[Quantizer]:
+def _proposals(step: _Step, task: Task, blends: list[float]) -> Iterator[tuple[float, Quantizer]]:
     rule, binned = step
     way = np.where(
         binned.shares[:, None] > 0, binned.means @ rule.transform.matrix - rule.centers, 0
     )
     for stride in _STRIDES:
-        yield replace(rule, centers=rule.centers + stride * way)
-    if rule.metric is not None:
-        try:
-            yield _searched(step, task, blend)
-        except ScoreQuantError:  # The nudged sample is degenerate, which leaves the Lloyd steps.
-            return
+        yield blends[0], replace(rule, centers=rule.centers + stride * way)
+    for blend in dict.fromkeys(blends if rule.metric is not None else ()):
+        with suppress(ScoreQuantError):  # A degenerate nudged sample leaves the Lloyd steps.
+            yield blend, _searched(step, task, blend)
 
 
 def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
@@ -169,7 +183,7 @@ def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
     if not task.frame.interest:
         return _exchanged(task, SearchSettings.of(None), labels, rule.execution)
     centres, metric = _shape(rule, task.frame)
-    found = _core.refit_rule(task, blend, centres, np.asarray(metric), also_afresh=False)
+    found = _core.refit_rule(task, blend, centres, np.asarray(metric), exact.noise)
     return rule_from_frame(task, *found, rule.execution)
 
 

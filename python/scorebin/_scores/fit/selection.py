@@ -23,16 +23,26 @@ from scorebin._scores.results.fit import HeldOutRetention
 from scorebin._scores.rule.quantizer import Quantizer, rule_from_frame
 from scorebin.errors import ContractError, RefusalError
 
-_SEED = 0
-# A half fits a bold rule less well than all rows will, so only this many errors count against one.
-_REFUTING_ERRORS = 4
-# Retentions that agree to this many digits are a tie, which the more cautious rule wins.
-_TIE_DIGITS = 5
-_MOST_CLEARINGS = 3
-_LARGEST_HALF = 50_000
-# Small tables are halved up to this many times, until so many rows have been held out.
-_MOST_SPLITS = 4
-_ENOUGH_HELD_OUT = 4_000
+
+class SelectionTuning(NamedTuple):
+    """The tuned constants of the choice. ``benches/ablation.py`` switches each off in turn."""
+
+    refuting_errors: float = 4
+    """A half fits a bold rule less well than all rows will, so only this many errors count."""
+    survival: bool = True
+    """Whether a rule is worth what its own rows say will survive, or just its held-out figure."""
+    tie_digits: int = 5
+    """Retentions that agree to this many digits are a tie, which the more cautious rule wins."""
+    most_clearings: int = 3
+    """Fits without the outliers that got a bin of their own, which new rows would leave empty."""
+    largest_half: int = 50_000
+    """More rows would rank the candidates no better, and only the leaders are refitted on all."""
+    most_splits: int = 4
+    enough_held_out: int = 4_000
+    """A small table is halved again and again, until so many rows have been held out."""
+
+
+TUNING = SelectionTuning()
 
 
 class _Candidate(NamedTuple):
@@ -55,7 +65,7 @@ class _Candidate(NamedTuple):
         centres, metric = self.centres @ there, back @ self.metric @ back.T
 
         def fit(rows: Task) -> list[_Candidate]:
-            rule = _core.refit_rule(rows, self.blend, centres, metric, also_afresh=True)
+            rule = _core.refit_rule(rows, self.blend, centres, metric, None)
             return [_Candidate(task.frame, self.blend, *rule)]
 
         return _clear_of_outliers(task, fit)[0]
@@ -109,23 +119,25 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
     finals = validation.folds[0][0]
     if check is None:
         # On a large table the whole path is too slow to repeat, and a half's rule a close start.
-        finals = _candidates(task) if len(task.rows.scores) <= _LARGEST_HALF else []
+        finals = _candidates(task) if len(task.rows.scores) <= TUNING.largest_half else []
 
     # Held-out figures are noisy, and a refit can land on a fragile rule. So a rule is worth what
     # its own rows say will survive, but no more than its held-out retention allows.
-    order = np.argsort(-validation.means.round(_TIE_DIGITS), kind="stable").tolist()
-    allowed = validation.means + _REFUTING_ERRORS * validation.held_out(order[0]).standard_error
+    order = np.argsort(-validation.means.round(TUNING.tie_digits), kind="stable").tolist()
+    figures = [validation.held_out(index) for index in range(len(order))]
+    allowed = [one.retention + TUNING.refuting_errors * one.standard_error for one in figures]
     worths: list[tuple[float, int, _Candidate]] = []
     for index in order:
-        if any(worth >= round(allowed[index], _TIE_DIGITS) for worth, _, _ in worths):
-            break
+        if any(worth >= round(allowed[index], TUNING.tie_digits) for worth, _, _ in worths):
+            continue
         rule = finals[index] if finals else validation.best_of(index).refitted(task)
         labels = rule.labels(task)
         binned = task.binned(labels)
         survives = expected_retention(task, binned, labels) if binned.is_physical else 0
-        worths.append((round(min(allowed[index], survives), _TIE_DIGITS), index, rule))
+        survives = survives if TUNING.survival else validation.means[index]
+        worths.append((round(min(allowed[index], survives), TUNING.tie_digits), index, rule))
     _, index, rule = max(worths, key=lambda entry: entry[0])
-    return _fit_of(task, rule, validation.held_out(index), execution)
+    return _fit_of(task, rule, figures[index], execution)
 
 
 def cross_validated_rules(
@@ -159,7 +171,7 @@ def cross_validate_plain(task: Task) -> HeldOutRetention | None:
 
 def _candidates(task: Task) -> list[_Candidate]:
     def fit(rows: Task) -> list[_Candidate]:
-        rules = _core.candidate_rules(rows, _SEED)
+        rules = _core.candidate_rules(rows)
         return [_Candidate(task.frame, blend, *rule) for blend, rule in rules]
 
     return _clear_of_outliers(task, fit)
@@ -171,7 +183,7 @@ def _clear_of_outliers(task: Task, fit: Callable[[Task], list[_Candidate]]) -> l
     Such a bin measures a nuisance for free on these rows, and is empty on new ones.
     """
     field = fit(task)
-    for _ in range(_MOST_CLEARINGS):
+    for _ in range(TUNING.most_clearings):
         outliers: list[int] = []
         for labels in (candidate.labels(task) for candidate in field):
             if (is_outlier := outlier_bins(task.binned(labels))).any():
@@ -187,10 +199,10 @@ def _clear_of_outliers(task: Task, fit: Callable[[Task], list[_Candidate]]) -> l
 
 
 def _halves(task: Task) -> Iterator[tuple[Task, Task]]:
-    weights, random = task.rows.weights, np.random.default_rng(_SEED)
+    weights, random = task.rows.weights, np.random.default_rng(0)
     rows = np.arange(len(task.rows.scores)) if weights is None else np.flatnonzero(weights)
-    size = min(len(rows), 2 * _LARGEST_HALF)
-    for _ in range(min(-(-_ENOUGH_HELD_OUT // size), _MOST_SPLITS)):
+    size = min(len(rows), 2 * TUNING.largest_half)
+    for _ in range(min(-(-TUNING.enough_held_out // size), TUNING.most_splits)):
         drawn = rows[random.choice(len(rows), size, replace=False)]
         first, second = (_part(task, np.sort(half)) for half in np.array_split(drawn, 2))
         yield first, second

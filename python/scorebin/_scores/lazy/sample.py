@@ -106,7 +106,7 @@ class _Reader(NamedTuple):
         if "weights" in block:
             weights = as_vector(block["weights"], "weights")
         if "assignments" in block:
-            labels, _ = as_labels(block["assignments"], len(sample.scores), n_bins)
+            labels, _ = as_labels(block["assignments"], len(sample.scores), n_bins, weights=weights)
         return Part(with_rows(sample, sample.scores, weights), labels, number)
 
 

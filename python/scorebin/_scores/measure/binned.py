@@ -48,6 +48,11 @@ class Binned:
         return self.shares**2 / np.where(squares > 0, squares, np.inf)
 
     @property
+    def noise(self) -> float:
+        """One over the effective number of rows."""
+        return float(self.moments[:, -1].sum())
+
+    @property
     def unphysical_bins(self) -> NDArray[np.intp]:
         """The bins whose negative weights cancel or outweigh their positive ones."""
         is_cancelled = self.shares <= 1e-12 * np.sqrt(self.moments[:, -1])

@@ -13,6 +13,8 @@ from scorebin._scores.measure.frame import Frame, Rows
 
 PURITIES = (0.5, 0.75, 0.9)
 """Ever stricter demands on the net weight of merged signed rows, until all bins are positive."""
+CORE_TUNING: dict[str, float] = {}
+"""Changes to the core's tuned constants, which only the ablation benchmark makes."""
 
 
 class Task(NamedTuple):
@@ -24,6 +26,10 @@ class Task(NamedTuple):
     frame: Frame
     n_bins: int
     purity: float = PURITIES[0]
+
+    @property
+    def tuning(self) -> dict[str, float]:
+        return CORE_TUNING
 
     @classmethod
     def of(
@@ -48,4 +54,4 @@ def checked_labels(
 ) -> tuple[Labels, int]:
     """Check labels for ``sample``, which the caller gave as ``scores``."""
     check_same_rows({"scores": scores, name: labels})
-    return as_labels(labels, len(sample.scores), n_bins, name)
+    return as_labels(labels, len(sample.scores), n_bins, name, sample.given_weights)

@@ -50,7 +50,8 @@ class PartitionResult(Value):
         Whether a last exact scan of all rows and bins found no move that gains, and the best gain
         that it found. Equal rows move together, as does a negative row with its neighbours.
     accepted_moves
-        Relocations of rows since the winning start was seeded, on samples too.
+        Relocations of rows since the winning start was seeded, on samples too. It is
+        zero under ``guard="reject"``, which makes batch steps only.
     scans, objective_history
         The number of full scans, and the objective at each.
     lloyd_iterations, accepted_lloyd_steps
@@ -244,10 +245,17 @@ class PartitionResult(Value):
                 f"{self.best_remaining_gain:.3g}: run the exchange with max_iter=None",
                 "CE-D-VORONOI-CONVERSE-001",
             )
-        is_misplaced = self._rule._predict(self._task.rows) != self._own_labels
-        n_misplaced = np.count_nonzero(is_misplaced & (self._task.sample.weights != 0))
-        # A tolerance that the user chose leaves rows a hair past a boundary on purpose.
-        is_tolerated = self.config.gain_tolerance and not self._task.frame.has_negative_weights
+        has_weight = self._task.sample.weights != 0
+        predicted = self._rule._predict(self._task.rows)[has_weight]
+        n_misplaced = np.count_nonzero(predicted != self._own_labels[has_weight])
+        # A tolerance that the user chose leaves rows a hair past a boundary on purpose. It cannot
+        # excuse a bin that is lost, as one of two with equal means is.
+        frame = self._task.frame
+        is_tolerated = (
+            (self.config.gain_tolerance or 0.0) > frame.rounding
+            and not frame.has_negative_weights
+            and np.bincount(predicted, minlength=self.n_bins).all()
+        )
         if n_misplaced and not is_tolerated:
             raise RefusalError(
                 f"the nearest-mean rule puts {n_misplaced} rows in another bin: use "

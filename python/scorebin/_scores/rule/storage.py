@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scorebin._base import json_text
-from scorebin._base.files import write_atomically
+from scorebin._base.files import as_path, write_file
 from scorebin._base.json_text import Document
 from scorebin._scores.compat import sqz
 from scorebin._scores.rule.document import from_document, to_document
@@ -18,18 +18,17 @@ MAX_FILE_BYTES = 256 * 2**20
 
 def save_rule(rule: Mapping[str, Any], path: str | os.PathLike[str]) -> Path:
     """Write a `Quantizer`'s fields at exactly this path, in the format that its suffix asks for."""
-    path = Path(path)
+    path = as_path(path)
     document = to_document(rule)
     from_document(document)  # A good file is never replaced by one that would not load.
     content = (sqz.encode if _is_sqz(path) else _encode)(document)
     _check_size(len(content))
-    write_atomically(path, content)
-    return path
+    return write_file(path, content)
 
 
 def load_rule(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a rule in either format, and return the checked fields of its `Quantizer`."""
-    path = _existing(Path(path))
+    path = _existing(as_path(path))
     with path.open("rb") as file:
         try:
             _check_size(os.fstat(file.fileno()).st_size)
@@ -57,7 +56,7 @@ def _is_sqz(path: Path) -> bool:
 
 def _existing(path: Path) -> Path:
     """scorequant saves "rule" as "rule.sqz", so programs written for it may ask for either."""
-    if path.is_file() or not path.name:
+    if (path.exists() and not path.is_dir()) or not path.name:
         return path
     other = path.with_suffix("") if _is_sqz(path) else path.with_name(f"{path.name}.sqz")
     return other if other.is_file() else path

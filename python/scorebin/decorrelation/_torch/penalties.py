@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from scorebin._base.edges import bin_of
 from scorebin._base.input import as_vector
@@ -34,13 +33,29 @@ class _DistanceCorrelation(torch.autograd.Function):
             None if gradient is None else like(gradient, model)
             for gradient, model in ((by_output, output), (by_nuisance, nuisance))
         ]
+        ctx.save_for_backward(*(each for each in (output, nuisance) if isinstance(each, Tensor)))
         return output.new_tensor(value)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        scaled = (None if each is None else each * upstream.to(each) for each in ctx.gradients)
+        inputs = ctx.saved_tensors
+        scaled = (
+            None if each is None else _LastDerivative.apply(each, *inputs) * upstream.to(each)
+            for each in ctx.gradients
+        )
         return *scaled, None, None
+
+
+class _LastDerivative(torch.autograd.Function):
+    """A gradient that depends on the inputs, and refuses to be differentiated by them."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *inputs: Tensor) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> None:
+        raise NotImplementedError("DisCo has no second derivative: use Flatness or MoDe")
 
 
 class DisCo(nn.Module):
@@ -48,7 +63,7 @@ class DisCo(nn.Module):
 
     The value and the gradient are computed on the CPU in float64, in O(n log n) time, and returned
     on the output's device. The nuisance may need a gradient too, as when it is a second network's
-    output. There is no second derivative.
+    output. Asking for a second derivative raises an error.
     """
 
     def forward(self, output: Tensor, nuisance: Any, weights: Any = None) -> Tensor:
@@ -105,8 +120,10 @@ class MoDe(nn.Module):
         index = bin_of(values, edges)
         heights = _squared_walk(self._residuals(values, shares, index), index[order], shares[order])
         # The integrand is constant between neighbouring outputs, so the penalty is linear in them.
-        gaps = output[torch.as_tensor(order, device=output.device)].diff()
-        return (gaps * like(heights[:-1], output)).sum()
+        # Its gradient is a difference of nearly equal heights, which half precision cannot hold.
+        wide = output.to(torch.promote_types(output.dtype, torch.float32))
+        gaps = wide[torch.as_tensor(order, device=output.device)].diff()
+        return (gaps * like(heights[:-1], wide)).sum().to(output.dtype)
 
     def _residuals(self, values: Floats, shares: Floats, index: Labels) -> Floats:
         """What a unit share in each bin adds to ``sqrt(b_m) (F_m - P_m)``, in a rotated basis."""

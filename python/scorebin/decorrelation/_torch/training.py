@@ -11,12 +11,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from scorebin import _progress
+from scorebin._base import progress as _progress
 from scorebin._base.arrays import check_same_rows
 from scorebin._base.input import as_table
 from scorebin._base.settings import as_choice, as_flag, as_integer, as_number
+from scorebin._base.threads import MAX_THREADS
 from scorebin._base.types import Floats
-from scorebin._scores.data.config import MAX_THREADS
 from scorebin.decorrelation._groups import signal_mask
 from scorebin.decorrelation._torch.adversary import Adversary
 from scorebin.decorrelation._torch.batch import like, nuisance_table, on_host, weight_table

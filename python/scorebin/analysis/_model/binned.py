@@ -1,0 +1,503 @@
+"""A model whose processes are already histograms."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from scorebin._base.files import as_path
+from scorebin._base.settings import as_choice, as_flag
+from scorebin._base.types import Floats, Indices
+from scorebin.analysis._formats.card_reader import Cards, read_cards
+from scorebin.analysis._formats.card_writer import rewrite_cards
+from scorebin.analysis._formats.histograms import (
+    Axis,
+    Flow,
+    is_among,
+    labels_of,
+    read_histogram,
+    split_by_category,
+)
+from scorebin.analysis._formats.pyhf_reader import Measurements, is_workspace, read_workspace
+from scorebin.analysis._formats.pyhf_writer import write_workspace
+from scorebin.analysis._model.declaration import (
+    Declaration,
+    as_strengths,
+    as_systematics,
+    check_known,
+)
+from scorebin.analysis._model.grid import MAX_CELLS, Points, Spectrum
+from scorebin.analysis._model.groups import Counts
+from scorebin.analysis._model.histograms import read_histograms
+from scorebin.analysis._model.joining import join, joined_channels
+from scorebin.analysis._model.smoothing import smoothed
+from scorebin.analysis._model.source import Observables, Source, Tally, axes_of
+from scorebin.analysis._model.sums import Sums
+from scorebin.analysis._model.systematics import SampleVariation, Systematic, as_names
+from scorebin.analysis._rules import EdgeRule, LookupRule
+from scorebin.analysis._rules.base import Rule, Rules
+from scorebin.analysis._tables.rows import EventRows, as_text
+from scorebin.errors import ContractError
+from scorebin.likelihood import Likelihood
+from scorebin.likelihood._templates import Channel, Merger, Templates
+
+
+@dataclass(frozen=True, repr=False, init=False, eq=False)
+class BinnedModel(Source):
+    """Finely binned histograms and the template fit of them; usable wherever a `Model` is.
+
+    Parameters
+    ----------
+    histograms
+        ``{process: histogram}`` or ``{channel: {process: histogram}}``. A histogram has one axis
+        or two, and comes from `hist`, boost-histogram, uproot or ROOT, or is a tuple
+        ``(yields, edges, variances)``. Categories are matched by value.
+    signal, smooth
+        As in `Model`.
+    systematics
+        `Normalization` objects, and `SampleVariation`, `Envelope` and `Replicas` objects whose
+        members are histograms laid out as the nominal ones.
+    observable
+        The name by which ``on=`` and ``predict`` know the histograms' axis, or the names of two.
+    flow
+        ``"merge"`` adds the underflow and overflow to the outer bins. ``"drop"`` leaves them out,
+        as a histogram that was cut by slicing needs.
+    observed
+        The data's histogram, or a dict of them by channel.
+
+    Attributes
+    ----------
+    edges
+        Each channel's edges, if it has one axis of numbers.
+    flow
+        The yield of each process that came from the flow bins.
+    """
+
+    processes: tuple[str, ...]
+    signal: tuple[str, ...]
+    channels: tuple[str, ...]
+    systematics: tuple[Systematic, ...]
+    observable: str | tuple[str, ...]
+    edges: dict[str, Floats]
+    flow: dict[str, float]
+    _axes: dict[str, tuple[Axis, ...]] = field(init=False)
+    _sums: dict[str, Sums] = field(init=False)
+    _observed: dict[str, Floats] = field(init=False)
+    _given: Declaration | Templates = field(init=False)
+    """What makes templates of the sums, or the templates themselves if they were read."""
+    _parts: dict[str, list[Channel]] = field(init=False)
+    """The read channel behind each of ours, or those that are its bins."""
+    _origin: Measurements | Cards | None = field(init=False)
+
+    def __init__(
+        self,
+        histograms: Mapping[Any, Any],
+        *,
+        signal: Any,
+        systematics: Iterable[Systematic] = (),
+        observable: Any = None,
+        flow: Flow = "merge",
+        observed: Any = None,
+        smooth: bool = True,
+    ) -> None:
+        items, flow = as_systematics(systematics), as_choice(flow, "flow", ("merge", "drop"))
+        read = read_histograms(histograms, observed, signal, items, flow, as_flag(smooth, "smooth"))
+        n_axes = {len(axes) for axes in read.axes.values()}
+        first = next(iter(read.axes.values()))
+        usual = (
+            ("x",)
+            if len(first) == 1
+            else tuple(axis.name or name for axis, name in zip(first, "xy", strict=True))
+        )
+        names = usual if observable is None else as_names(observable, "observable")
+        if n_axes != {len(names)}:
+            raise ContractError(
+                f"observable must name each axis, and every channel must have {len(names)}"
+            )
+        self._set(
+            systematics=items, flow=read.flow, _observed=read.observed, _parts={}, _origin=None
+        )
+        self._adopt(read.declared, tuple(read.declared.parameters), read.axes, names, read.sums)
+
+    @classmethod
+    def from_hist(
+        cls,
+        histogram: Any,
+        *,
+        signal: Any,
+        process: str = "process",
+        systematic: str | None = None,
+        channel: str | None = None,
+        nominal: str = "nominal",
+        data: str | None = None,
+        systematics: Iterable[Systematic] = (),
+        flow: Flow = "merge",
+        smooth: bool = True,
+    ) -> Self:
+        """Read the one histogram, with category axes, that a coffea analysis fills.
+
+        Parameters
+        ----------
+        histogram
+            Besides the category axes it has one or two observables, which keep their names.
+        process, systematic, channel
+            The names of those axes. The last two default to ``"systematic"`` or ``"variation"``,
+            and to ``"region"`` or ``"channel"``, if it has such an axis.
+        nominal
+            The nominal label of the systematic axis. Others that end in ``Up`` and ``Down``, or in
+            ``_up`` and ``_down``, are the sides of one variation.
+        data
+            The process that holds the observed events; by default ``"data"``, if there is one.
+        signal, systematics, flow, smooth
+            As in the constructor; ``systematics`` come on top of the histogram's own.
+        """
+        whole = read_histogram(
+            histogram, "the histogram", as_choice(flow, "flow", ("merge", "drop"))
+        )
+        names = [axis.name for axis in whole.axes]
+        systematic = systematic or next(
+            (name for name in ("systematic", "variation") if name in names), None
+        )
+        channel = channel or next((name for name in ("region", "channel") if name in names), None)
+        central, variations = split_by_category(whole, process, channel, systematic, nominal)
+        filled = list(next(iter(central.values())))
+        data = data or next((name for name in filled if name.lower() in ("data", "data_obs")), None)
+        check_known([data] if data else [], filled, "data", "process")
+        observed = {name: own.pop(data) for name, own in central.items()} if data else None
+        varied = []
+        for name, sides in variations.items():
+            kept = {
+                side: {
+                    c: {p: one for p, one in own.items() if p != data} for c, own in layer.items()
+                }
+                for side, layer in sides.items()
+            }
+            varied.append(SampleVariation(name, kept.get("up"), kept.get("down")))
+        observables = [name for name in names if name not in (process, systematic, channel)]
+        return cls(
+            central,
+            signal=signal,
+            systematics=[*varied, *systematics],
+            observable=observables,
+            observed=observed,
+            smooth=smooth,
+        )
+
+    @classmethod
+    def from_pyhf(cls, workspace: Mapping[str, Any], measurement: str | None = None) -> Self:
+        """Read a HistFactory workspace at its initial values, with the signal strength at 1.
+
+        The observable is ``"bin"``, with the edges 0, 1, 2... ``measurement`` is by default the
+        first. A channel with a ``shapefactor`` must keep its bins.
+        """
+        templates, measurements = read_workspace(workspace, measurement)
+        edges = {channel.name: np.arange(channel.n_bins + 1.0) for channel in templates.channels}
+        return cls._of_templates(templates, edges, "bin", measurements)
+
+    @classmethod
+    def from_datacard(
+        cls, cards: Any, *, mass: float | str | None = None, signal: Any = None
+    ) -> Self:
+        """Read one Combine datacard, or several that are one fit. The observable is ``"x"``.
+
+        Parameters
+        ----------
+        cards
+            A path, or a list of them. Channels that share a name get their card's as a prefix.
+        mass
+            What ``$MASS`` stands for.
+        signal
+            A dict from the names of strengths to their processes. By default ``"r"`` scales those
+            whose number is not positive.
+        """
+        paths = list(map(as_path, [cards] if isinstance(cards, str | os.PathLike) else cards))
+        strengths = (
+            None
+            if signal is None
+            else as_strengths(signal if isinstance(signal, Mapping) else {"r": signal})
+        )
+        templates, axes, read = read_cards(
+            paths, None if mass is None else as_text(mass), strengths
+        )
+        return cls._of_templates(
+            templates, {name: axis.edges for name, axis in axes.items()}, "x", read
+        )
+
+    def likelihood(self) -> Likelihood:
+        """Return the likelihood of the bins as they are."""
+        return Likelihood(self._tally(self._own_rules()).templates)
+
+    @classmethod
+    def _of_templates(
+        cls,
+        templates: Templates,
+        edges: Mapping[str, Floats],
+        observable: str,
+        origin: Measurements | Cards | None,
+        parts: dict[str, list[Channel]] | None = None,
+    ) -> Self:
+        parts = parts or {channel.name: [channel] for channel in templates.channels}
+        model, random, sums = cls.__new__(cls), np.random.default_rng(0), {}
+        for name, channels in parts.items():
+            own = replace(templates, channels=tuple(channels))
+            sums[name] = Sums.raw(
+                Counts.dealt(own.yields, own.variances, random), np.zeros((0, *own.yields.shape))
+            )
+        if not templates.yields[:, templates.is_signal].any():
+            raise ContractError("the signal has no yield")
+        model._set(systematics=(), flow={}, _observed={}, _parts=parts, _origin=origin)
+        axes = {name: (Axis(observable, edges[name], False),) for name in parts}
+        model._adopt(
+            templates, tuple(one.name for one in templates.parameters), axes, (observable,), sums
+        )
+        return model
+
+    def _adopt(
+        self,
+        given: Declaration | Templates,
+        parameters: tuple[str, ...],
+        axes: Mapping[str, tuple[Axis, ...]],
+        names: tuple[str, ...],
+        sums: dict[str, Sums],
+    ) -> None:
+        named = {
+            channel: tuple(
+                _with_edges(axis)._replace(name=name) for axis, name in zip(own, names, strict=True)
+            )
+            for channel, own in axes.items()
+        }
+        self._set(
+            processes=given.processes,
+            signal=given.signal,
+            parameters=parameters,
+            channels=tuple(axes),
+            channel_column="channel" if len(axes) > 1 else None,
+            observable=names if len(names) > 1 else names[0],
+            edges={
+                c: own[0].marks
+                for c, own in named.items()
+                if len(own) == 1 and not own[0].is_discrete
+            },
+            _given=given,
+            _empty_channels=tuple(c for c, own in sums.items() if not np.any(own.counts)),
+            _axes=named,
+            _sums=sums,
+        )
+
+    def _joined(self, merge: Mapping[Any, Any]) -> Self:
+        """The model in which some channels of one bin each are the bins of new ones."""
+        if not isinstance(self._given, Templates):
+            raise ContractError("merge is for the channels of a workspace or of datacards")
+        parts, edges = dict(self._parts), dict(self.edges)
+        for name, listed in merge.items():
+            check_known(members := as_names(listed, "merge"), list(parts), "merge", "channel")
+            channels = [channel for member in members for channel in parts.pop(member)]
+            if as_text(name) in parts or any(channel.n_bins != 1 for channel in channels):
+                raise ContractError(
+                    f"merge needs a new name, and channels of one bin each, for {name!r}"
+                )
+            join(channels)
+            parts[as_text(name)], edges[as_text(name)] = channels, np.arange(len(channels) + 1.0)
+        origin = self._origin if isinstance(self._origin, Measurements) else None
+        return self._of_templates(self._given, edges, str(self.observable), origin, parts)
+
+    def _own_rules(self) -> dict[str, Rule]:
+        """Rules that keep every bin."""
+        rules: dict[str, Rule] = {}
+        for channel, axes in self._axes.items():
+            names, cells = (
+                tuple(axis.name for axis in axes),
+                np.arange(np.prod([axis.size for axis in axes]), dtype=np.int32),
+            )
+            is_plain = channel in self.edges
+            rules[channel] = (
+                EdgeRule(names[0], self.edges[channel])
+                if is_plain
+                else LookupRule(names, tuple(axis.marks for axis in axes), cells)
+            )
+        return rules
+
+    def _bins(self, channel: str, rule: Rule) -> Indices:
+        """The bin that a rule gives each of a channel's cells."""
+        axes, cuts = {axis.name: axis for axis in self._axes[channel]}, rule._cuts
+        if cuts is None:
+            raise ContractError(
+                "a rule whose boundaries do not follow the axes cannot merge histograms"
+            )
+        check_known(cuts, list(axes), "the binning", "observable")
+        middles = np.meshgrid(*map(_middles, axes.values()), indexing="ij")
+        rows = EventRows({name: values.ravel() for name, values in zip(axes, middles, strict=True)})
+        bins = rule._label(rows, None).astype(np.intp)
+        is_aligned = all(
+            own is None or is_among(own, np.asarray(axes[name].marks)).all()
+            for name, own in cuts.items()
+        )
+        if not is_aligned or len(np.unique(bins)) < rule.n_bins:
+            raise ContractError(
+                f"the edges in {channel!r} are not among the histograms' inner edges"
+            )
+        if rule.n_bins < len(bins):
+            self._check_mergeable(channel)
+        return bins
+
+    def _check_mergeable(self, channel: str) -> None:
+        for sample in (sample for part in self._parts.get(channel, ()) for sample in part.samples):
+            for places in sample.bin_factors:
+                raise ContractError(
+                    f"{channel!r} has the shapefactor "
+                    f"{self.parameters[places[0]].rpartition('[')[0]!r}, which is free in each "
+                    "bin, so "
+                    f"merging would change the model: keep its bins with rebin(fixed=[{channel!r}])"
+                )
+
+    def _merged_sums(self, rules: Rules) -> dict[str, Sums]:
+        """A channel that the model lacks is empty."""
+        some = next(iter(self._sums.values()))
+        found = {}
+        for channel, rule in rules.items():
+            if channel in self._sums:
+                found[channel] = self._sums[channel].merged(self._bins(channel, rule))
+            else:
+                yields, shifts = (
+                    np.zeros((len(one), rule.n_bins, len(self.processes)))
+                    for one in (some.counts.yields, some.shifts)
+                )
+                found[channel] = Sums.raw(Counts(yields, yields), shifts)
+        return found
+
+    def _counts(self, rules: Rules) -> Counts:
+        return Counts.joined([own.counts for own in self._merged_sums(rules).values()])
+
+    def _tally(self, rules: Rules, *, is_final: bool = True) -> Tally:
+        sums = self._merged_sums(rules)
+        counts = Counts.joined([own.counts for own in sums.values()])
+        if isinstance(self._given, Declaration):
+            templates = self._given.templates(sums, is_final=is_final)
+            observed = {
+                c: Merger(self._bins(c, rules[c]))(own) for c, own in self._observed.items()
+            }
+            channels = [one._replace(observed=observed.get(one.name)) for one in templates.channels]
+            return Tally(replace(templates, channels=tuple(channels)), counts)
+        channels = []
+        for name, rule in rules.items():
+            parts = self._parts.get(name)
+            if parts is None:
+                channels.append(Channel(name, rule.n_bins, (), np.zeros(rule.n_bins)))
+            elif len(parts) == 1:
+                channels.append(parts[0].merged(self._bins(name, rule)))
+            else:
+                channels += joined_channels(parts, self._bins(name, rule))
+        return Tally(replace(self._given, channels=tuple(channels)), counts)
+
+    def _grids(self, on: Observables, n_cells: int, decimals: int | None = None) -> dict[str, Rule]:
+        """Cells without an order of their own are put in that of the signal's share."""
+        rules = self._own_rules()
+        grids = super()._grids(
+            {c: own for c, own in on.items() if c in self.edges}, n_cells, decimals
+        )
+        for channel, columns in on.items():
+            if set(columns) != set(rules[channel].columns):
+                check_known(columns, rules[channel].columns, "on", "observable")
+                raise ContractError(f"on must name the histograms' axes, {rules[channel].columns}")
+            if channel not in grids:
+                ranks = np.argsort(np.argsort(self._purities(channel), kind="stable"))
+                grids[channel] = rules[channel]._merged(
+                    ranks * min(len(ranks), MAX_CELLS // 2) // len(ranks)
+                )
+        return {channel: grids[channel] for channel in on}
+
+    def _purities(self, channel: str) -> Floats:
+        """Each cell's share of signal, after smoothing along each axis of numbers in turn."""
+        axes = self._axes[channel]
+        yields, variances = (
+            one.reshape(*(axis.size for axis in axes), -1)
+            for one in self._sums[channel].counts.total()
+        )
+        for at, axis in enumerate(axes):
+            for place in (
+                np.ndindex(*np.delete(yields.shape[:-1], at)) if not axis.is_discrete else ()
+            ):
+                line = (*place[:at], slice(None), *place[at:])
+                yields[line], variances[line], _ = smoothed(yields[line], variances[line])
+        sizes = np.abs(yields).reshape(-1, len(self.processes))
+        return np.asarray(sizes @ self._is_signal / np.maximum(sizes.sum(axis=1), 1e-300))
+
+    def _spectra(self, on: Mapping[str, str], max_rows: int) -> dict[str, Spectrum]:
+        spectra = {}
+        for channel, column in on.items():
+            if channel not in self.edges:
+                raise ContractError(
+                    f"the histograms of {channel!r} do not have one axis of numbers"
+                )
+            check_known([column], [str(self.observable)], "on", "observable")
+            self._check_mergeable(channel)
+            edges, yields = self.edges[channel], self._sums[channel].counts.total()[0]
+            bins, process = np.indices(yields.shape, dtype=np.int32).reshape(2, -1)
+            points = Points(
+                [_middles(self._axes[channel][0])[bins]],
+                yields.ravel(),
+                process,
+                np.zeros_like(process),
+            )
+            spectra[channel] = Spectrum(edges[0], edges[-1], points, edges)
+        return spectra
+
+    def _regrouped(self, seed: int) -> Self:
+        other, random = copy.copy(self), np.random.default_rng(seed)
+        if seed:
+            other._set(
+                _sums={
+                    c: own._replace(counts=Counts.dealt(*own.counts.total(), random))
+                    for c, own in self._sums.items()
+                }
+            )
+        return other
+
+    def _to_workspace(self, templates: Templates) -> dict[str, Any]:
+        return write_workspace(
+            templates, self._origin if isinstance(self._origin, Measurements) else None
+        )
+
+    def _to_cards(
+        self, folder: Path, rules: Rules, templates: Templates, *, has_own_data: bool
+    ) -> list[Path]:
+        if not (isinstance(self._origin, Cards) and has_own_data):
+            return super()._to_cards(folder, rules, templates, has_own_data=has_own_data)
+        bins = {channel: self._bins(channel, rules[channel]) for channel in self.channels}
+        return rewrite_cards(folder, self._origin, bins, axes_of(rules))
+
+    def _summary(self) -> dict[str, object]:
+        n_bins = sum(own.shifts.shape[1] for own in self._sums.values())
+        return {
+            "n_bins": n_bins,
+            **super()._summary(),
+            **({"flow": self.flow} if any(self.flow.values()) else {}),
+        }
+
+
+def _with_edges(axis: Axis) -> Axis:
+    """Whole numbers lie in the bins from each to the next."""
+    if isinstance(axis.marks, tuple) or not axis.is_discrete:
+        return axis
+    return Axis(axis.name, np.r_[axis.marks, axis.marks[-1] + 1], False)
+
+
+def _middles(axis: Axis) -> np.ndarray:
+    """A value in each cell."""
+    if isinstance(axis.marks, tuple):
+        return np.array(labels_of(axis), dtype=object)
+    return np.asarray(np.nan_to_num(axis.marks[:-1] / 2 + axis.marks[1:] / 2))
+
+
+def as_source(model: object) -> Source:
+    if isinstance(model, Source):
+        return model
+    if isinstance(model, Mapping) and is_workspace(model):
+        return BinnedModel.from_pyhf(model)
+    raise TypeError(
+        f"model must be a Model, a BinnedModel or a workspace, not {type(model).__name__}"
+    )

@@ -1,0 +1,338 @@
+"""What the user declared about a model, checked, and the templates that it makes of some sums."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from scorebin._base.settings import listed
+from scorebin._base.types import Floats, Mask
+from scorebin.analysis._model.sums import Sums
+from scorebin.analysis._model.systematics import (
+    AnyVariation,
+    Normalization,
+    Pair,
+    Systematic,
+    as_names,
+)
+from scorebin.errors import ContractError
+from scorebin.likelihood._templates import (
+    Channel,
+    Norms,
+    Note,
+    Parameter,
+    Sample,
+    Shapes,
+    SimulationError,
+    Templates,
+)
+
+SIGNAL_STRENGTH = "mu"
+MAX_SYSTEMATICS = 1000
+MAX_NAMES = 256
+# One side that changes a total by this factor is a mistake, as are two that both do by the second.
+_ABSURD, _ABSURD_TOGETHER = 10.0, 2.0
+# What is unknown of the templates is dropped where it moves the counts by a smaller chi-square.
+_LEAST_DOUBT = 0.02
+
+
+def as_strengths(signal: Any) -> dict[str, tuple[str, ...]]:
+    """The processes that each parameter of interest scales."""
+    given = signal if isinstance(signal, Mapping) else {SIGNAL_STRENGTH: signal}
+    strengths = dict(
+        zip(
+            as_names(given, "signal"),
+            (as_names(own, "signal") for own in given.values()),
+            strict=True,
+        )
+    )
+    processes = [process for own in strengths.values() for process in own]
+    if repeated := [process for process in processes if processes.count(process) > 1]:
+        raise ContractError(f"signal gives the process {repeated[0]!r} two strengths")
+    return strengths
+
+
+def check_known(names: Iterable[str], known: Sequence[str], owner: str, kind: str) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise ContractError(
+            f"{owner} has the {kind} {listed(unknown)}, but the model has only {listed(known)}"
+        )
+
+
+def as_systematics(systematics: Iterable[Any]) -> tuple[Systematic, ...]:
+    checked = tuple(systematics)
+    for item in checked:
+        if not isinstance(item, Systematic):
+            raise TypeError(
+                f"systematics must be such as Normalization or WeightVariation, not {item!r:.60}"
+            )
+    if (count := len({item.name for item in checked})) > MAX_SYSTEMATICS:
+        raise ContractError(f"there are {count:,} systematics; the limit is {MAX_SYSTEMATICS:,}")
+    return checked
+
+
+@dataclass(frozen=True)
+class Declaration:
+    processes: tuple[str, ...]
+    channels: tuple[str, ...]
+    strengths: Mapping[str, tuple[str, ...]]
+    systematics: tuple[Systematic, ...]
+
+    def __post_init__(self) -> None:
+        for kind, names in (("processes", self.processes), ("channels", self.channels)):
+            if len(names) > MAX_NAMES:
+                raise ContractError(f"there are {len(names):,} {kind}; the limit is {MAX_NAMES}")
+        check_known(self.signal, self.processes, "signal", "process")
+        if self.is_signal.all():
+            raise ContractError("every process is signal, but the fit needs a background")
+        for item in self.systematics:
+            check_known(item.processes or (), self.processes, repr(item.name), "process")
+        _ = self._normalisations
+
+    @property
+    def signal(self) -> tuple[str, ...]:
+        return tuple(process for own in self.strengths.values() for process in own)
+
+    @cached_property
+    def is_signal(self) -> Mask:
+        return self.mask(self.signal)
+
+    def mask(self, processes: Iterable[str] | None) -> Mask:
+        chosen = set(self.processes if processes is None else processes)
+        return np.array([name in chosen for name in self.processes])
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        found = {name: Parameter(name, 1.0, None, is_interest=True) for name in self.strengths}
+        for item in self.systematics:
+            is_floating = isinstance(item, Normalization) and not item.sizes
+            own = (
+                Parameter(item.name, 1.0, None, (0.0, math.inf))
+                if is_floating
+                else Parameter(item.name)
+            )
+            if found.setdefault(item.name, own) != own:
+                raise ContractError(
+                    f"two parameters are named {item.name!r}, and only one of them is a "
+                    "constrained nuisance"
+                )
+        return found
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.parameters)}
+
+    @cached_property
+    def variations(self) -> list[tuple[AnyVariation, slice]]:
+        """Each variation with the places of its members."""
+        items, start = [], 0
+        for item in self.systematics:
+            if not isinstance(item, Normalization):
+                items.append((item, slice(start, start := start + len(item._members))))
+        return items
+
+    @property
+    def n_members(self) -> int:
+        return self.variations[-1][1].stop if self.variations else 0
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The first and last member of each variation that has sides."""
+        return [
+            (own.start, own.stop - 1) for item, own in self.variations if isinstance(item, Pair)
+        ]
+
+    @cached_property
+    def _normalisations(
+        self,
+    ) -> dict[tuple[str, str], dict[int, tuple[float, float, float] | None]]:
+        """For each channel and process, each parameter's sizes, or None if it is a plain factor."""
+        found: dict[tuple[str, str], dict[int, tuple[float, float, float] | None]] = {}
+        for name, own in self.strengths.items():
+            found |= {(c, p): {self.places[name]: None} for c in self.channels for p in own}
+        for item in (item for item in self.systematics if isinstance(item, Normalization)):
+            check_known(item.channels or (), self.channels, repr(item.name), "channel")
+            for key in ((c, p) for c in item.channels or self.channels for p in item.processes):
+                if self.places[item.name] in found.setdefault(key, {}):
+                    raise ContractError(f"two normalisations named {item.name!r} act on {key[1]!r}")
+                found[key][self.places[item.name]] = item.sizes.get(key[1])
+        return found
+
+    def check_totals(self, sums: Mapping[str, Sums]) -> None:
+        """Refuse yields that no fit can use, and variations that can only be mistakes."""
+        yields, variances, shifts = _totals(sums)
+        for title, total in (
+            ("signal", yields @ self.is_signal),
+            ("background", yields @ ~self.is_signal),
+        ):
+            if not 0 < total < np.inf:
+                raise ContractError(
+                    f"the {title}'s weights must have a positive sum, not {total:g}"
+                )
+        is_clear = yields > 3 * np.sqrt(variances)
+        for item, own in self.variations:
+            ratios = 1 + shifts[own] / np.where(is_clear, yields, np.inf)
+            is_far = (ratios > _ABSURD) | (ratios < 1 / _ABSURD)
+            if len(ratios) > 1:
+                is_far |= (ratios > _ABSURD_TOGETHER).all(axis=0) | (
+                    ratios < 1 / _ABSURD_TOGETHER
+                ).all(axis=0)
+            for member, at in np.argwhere(is_far):
+                title, ratio = (
+                    f"the {list(item._members)[member]} of {item.name!r}",
+                    ratios[member, at],
+                )
+                if abs(ratio) < 1e-9:
+                    raise ContractError(
+                        f"{title} has nothing of {self.processes[at]!r}: fill it, or name the "
+                        "processes that vary in processes="
+                    )
+                if not item.shape_only:
+                    flag = getattr(item, "factors", None)
+                    held = "whole weights" if flag else "factors"
+                    hint = f". If its column holds {held}, pass factors={not flag}"
+                    raise ContractError(
+                        f"{title} has {ratio:.3g} times the yield of {self.processes[at]!r}"
+                        + hint * (flag is not None)
+                    )
+
+    def templates(self, sums: Mapping[str, Sums], *, is_final: bool) -> Templates:
+        """Unless the bins are final, no template is clipped at zero, as that does not add."""
+        parameters, notes = list(self.parameters.values()), list[Note]()
+        totals, _, changes = _totals(sums)
+        # What keeps each process's total, for the members that are shapes only.
+        scales = np.ones(changes.shape)
+        for _, own in (entry for entry in self.variations if entry[0].shape_only):
+            np.divide(
+                totals,
+                totals + changes[own],
+                out=scales[own],
+                where=totals * (totals + changes[own]) > 0,
+            )
+        channels = []
+        for name, own_sums in sums.items():
+            yields, variances = own_sums.counts.total()
+            shifts = own_sums.shifts
+            if (scales != 1).any():
+                shifts = shifts * scales[:, None] + yields * (scales[:, None] - 1)
+            shapes = self._shapes(name, yields, shifts, own_sums.is_smoothed, is_final, notes)
+            spread = np.abs(yields).sum(axis=1) + variances.sum(axis=1)
+            samples = []
+            for at, process in enumerate(self.processes):
+                for row in _significant(own_sums.doubts[..., at], spread):
+                    sides = (
+                        np.maximum(side, -np.maximum(yields[:, at], 0)) if is_final else side
+                        for side in (-row, row)
+                    )
+                    shapes[at].append((len(parameters), next(sides), next(sides), 1.0))
+                    parameters.append(
+                        Parameter(
+                            f"smoothing_{name}_{process}_{len(parameters) - len(self.parameters)}"
+                        )
+                    )
+                if shapes[at] or yields[:, at].any() or variances[:, at].any():
+                    samples.append(
+                        self._sample(
+                            name, process, yields[:, at].copy(), variances[:, at].copy(), shapes[at]
+                        )
+                    )
+            channels.append(Channel(name, len(yields), tuple(samples)))
+        moving = {
+            at
+            for channel in channels
+            for sample in channel.samples
+            for at in sample.shapes.parameters.tolist()
+        }
+        notes += [
+            Note(item.name, "", "", "pruned")
+            for item, _ in self.variations
+            if self.places[item.name] not in moving
+        ]
+        doubts = tuple(parameter.name for parameter in parameters[len(self.parameters) :])
+        return Templates(
+            tuple(parameters),
+            tuple(channels),
+            self.processes,
+            self.signal,
+            {"smoothing": doubts} if doubts else {},
+            tuple(dict.fromkeys(notes)),
+        )
+
+    def _shapes(
+        self,
+        channel: str,
+        yields: Floats,
+        shifts: Floats,
+        is_smoothed: Mask,
+        is_final: bool,
+        notes: list[Note],
+    ) -> list[list[tuple[int, Floats, Floats, float]]]:
+        """Each process's shifts, by parameter."""
+        found: list[dict[int, Floats]] = [{} for _ in self.processes]
+        # A smaller change is the rounding of two sums of the same weights.
+        is_varied = np.asarray((np.abs(shifts) > 1e-12 * np.abs(yields)).any(axis=1))
+        floor = -np.maximum(yields, 0)
+        for item, own in self.variations:
+            sides, place = np.array(item._sides(shifts[own])), self.places[item.name]
+            for at in np.flatnonzero(is_varied[own].any(axis=0) | is_smoothed[own.start]).tolist():
+                pair, what = sides[..., at], []
+                # A side that was simulated stays as it is, even where its weights make it negative.
+                is_made = np.array(
+                    [
+                        is_smoothed[own.start, at] or getattr(item, side, None) is None
+                        for side in ("down", "up")
+                    ]
+                )
+                is_clipped = is_made[:, None] & (pair < floor[:, at]) & is_final
+                if is_clipped.any():
+                    pair, what = np.where(is_clipped, floor[:, at], pair), ["clipped"]
+                if pair.any():
+                    found[at][place] = found[at].get(place, 0) + pair
+                if is_smoothed[own.start, at]:
+                    what.append("smoothed" if pair.any() else "pruned")
+                if (
+                    isinstance(item, Pair)
+                    and pair.any()
+                    and (own.stop - own.start == 1 or is_smoothed[own.start, at])
+                    and not sides[..., at].sum(axis=0).any()
+                ):
+                    what.append("symmetrised")
+                notes += [Note(item.name, channel, self.processes[at], one) for one in what]  # type: ignore[arg-type]
+        return [[(place, pair[0], pair[1], 1.0) for place, pair in own.items()] for own in found]
+
+    def _sample(
+        self,
+        channel: str,
+        process: str,
+        yields: Floats,
+        variances: Floats,
+        shapes: list[tuple[int, Floats, Floats, float]],
+    ) -> Sample:
+        sizes = self._normalisations.get((channel, process), {})
+        norms = Norms.of([(at, *size) for at, size in sizes.items() if size is not None])
+        factors = tuple(at for at, size in sizes.items() if size is None)
+        errors = (SimulationError(f"staterror_{channel}", "shared", variances),)
+        return Sample(process, yields, norms, Shapes.of(shapes, len(yields)), factors, errors)
+
+
+def _totals(sums: Mapping[str, Sums]) -> tuple[Floats, Floats, Floats]:
+    """Each process's yield and variance, and each member's change of it."""
+    yields, variances = np.sum(
+        [[one.sum(axis=(0, 1)) for one in own.counts] for own in sums.values()], axis=0
+    )
+    return yields, variances, np.sum([own.shifts.sum(axis=1) for own in sums.values()], axis=0)
+
+
+def _significant(rows: Floats, spread: Floats) -> Floats:
+    """The few independent changes that have nearly the covariance of these."""
+    if not rows.any():
+        return rows[:0]
+    roots = np.sqrt(np.where(spread > 0, spread, np.inf))
+    mixtures, sizes, _ = np.linalg.svd(rows / roots, full_matrices=False)
+    kept = mixtures[:, sizes**2 > _LEAST_DOUBT].T @ rows
+    return np.asarray(
+        kept * np.sign(kept[np.arange(len(kept)), np.abs(kept).argmax(axis=1)])[:, None]
+    )

@@ -1,0 +1,204 @@
+"""One channel's sums, which add over bins, and the smoothing of its variations."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from scorebin._base.types import Floats, Indices, Mask
+from scorebin.analysis._model import shift_estimates
+from scorebin.analysis._model.groups import Counts
+from scorebin.analysis._model.smoothing import Smooth, smoothed
+from scorebin.likelihood._templates import Merger
+
+MANY_CELLS = 64
+"""From this many cells on they are in order, and each is too sparse to tell its own noise."""
+
+
+class Sums(NamedTuple):
+    counts: Counts
+    shifts: Floats
+    """The change under each member of each variation, as [member, bin, process]."""
+    doubts: Floats
+    """What stays unknown of the smoothed changes, as independent ones: [row, bin, process]."""
+    is_smoothed: Mask
+    """Of shape [member, process]."""
+
+    @classmethod
+    def raw(cls, counts: Counts, shifts: Floats) -> Self:
+        return cls(counts, shifts, shifts[:0], np.zeros((len(shifts), shifts.shape[2]), bool))
+
+    def merged(self, bins: Indices) -> Self:
+        if np.array_equal(bins, np.arange(len(bins))):
+            return self
+        add = Merger(bins)
+        return self._replace(
+            counts=self.counts.merged(bins), shifts=add(self.shifts, 1), doubts=add(self.doubts, 1)
+        )
+
+
+class Noise(NamedTuple):
+    """The variance of some changes, as [item, cell]."""
+
+    variances: Floats
+    following: Floats
+    """How far each change follows the nominal yield's own fluctuation, as under a new weight."""
+
+
+NoiseOf = Callable[[Floats, Indices, Indices, Smooth], Noise]
+"""Gives the noise of items: mixtures [item, 2] of two members [item, 2] of some processes."""
+
+
+def smooth_variations(
+    sums: Sums, pairs: Sequence[tuple[int, int]], noise_of: NoiseOf, is_signal: Mask
+) -> Sums:
+    """Replace the noisy changes by estimates. A pair is a variation's first and last member."""
+    yields, variances = sums.counts.total()
+    is_varied = sums.shifts.any(axis=1) & (yields.sum(axis=0) > 0)
+    entries = [
+        (first, last, process, sign)
+        for first, last in pairs
+        for process in np.flatnonzero(is_varied[first] | is_varied[last])
+        for sign in ((1,) if first == last else (-1, 1))
+    ]
+    if not entries:
+        return sums
+    table = np.array(entries)
+    members, processes, mixtures = (
+        table[:, :2],
+        table[:, 2],
+        np.column_stack([table[:, 3], np.ones(len(table))]) / 2,
+    )
+    smooth = (
+        smoothed(yields, variances)
+        if len(yields) >= MANY_CELLS
+        else _by_purity(yields, variances, is_signal)
+    )
+    noise, following = noise_of(mixtures, members, processes, smooth)
+    spread = np.abs(smooth.yields).sum(axis=1) + smooth.variances.sum(axis=1)
+    precisions = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    is_loud = noise @ precisions > shift_estimates.OPTIONS.least_noise * np.count_nonzero(spread)
+    # The two parts of a variation are estimated together, or not at all.
+    keys = members[:, 0] * len(is_signal) + processes
+    noisy = np.isin(keys, keys[is_loud])
+    if not noisy.any():
+        return sums
+
+    members, processes, mixtures = members[noisy], processes[noisy], mixtures[noisy]
+    is_odd = (mixtures[:, 0] < 0) | (members[:, 0] == members[:, 1])
+    carried = following[noisy] * (yields - smooth.yields).T[processes]
+    shifts = mixed(sums.shifts, mixtures, members, processes) - carried
+    signal = smooth.yields[:, is_signal].sum(axis=1)
+    found, doubts = shift_estimates.estimate(
+        shifts, noise[noisy], processes, is_odd, smooth, signal
+    )
+    found += carried
+    found[found**2 @ precisions < shift_estimates.OPTIONS.least_size] = 0
+
+    changed, is_smoothed = sums.shifts.copy(), sums.is_smoothed.copy()
+    for side in (0, 1):
+        changed[members[:, side], :, processes], is_smoothed[members[:, side], processes] = 0, True
+    for (first, last), process, sign, shift in zip(
+        members, processes, 2 * mixtures[:, 0], found, strict=True
+    ):
+        changed[last, :, process] += shift
+        changed[first, :, process] += sign * shift * (first != last)
+    return Sums(sums.counts, changed, doubts, is_smoothed)
+
+
+def mixed(shifts: Floats, mixtures: Floats, members: Indices, processes: Indices) -> Floats:
+    """Items of changes whose last three axes are [member, cell, process], as [..., item, cell]."""
+    by_process = np.swapaxes(shifts, -1, -2)
+    sides = (
+        mixtures[:, side, None] * by_process[..., members[:, side], processes, :] for side in (0, 1)
+    )
+    return next(sides) + next(sides)
+
+
+def _by_purity(yields: Floats, variances: Floats, is_signal: Mask) -> Smooth:
+    """A few bins have enough events each, and lie in the order of their signal's share."""
+    sizes = np.abs(yields)
+    order = np.argsort(sizes @ is_signal / np.maximum(sizes.sum(axis=1), 1e-300), kind="stable")
+    pooled = (sizes / np.maximum(sizes.sum(axis=0), 1e-300)).sum(axis=1)[order] + 1e-9
+    places = np.empty(len(order))
+    places[order] = (np.cumsum(pooled) - pooled / 2) / pooled.sum()
+    return Smooth(yields, variances, places)
+
+
+def scatter_noise(yields: Floats, shifts: Floats) -> NoiseOf:
+    """The noise that shows among random parts of the events, which are the first axis of both.
+
+    If a variation moves the same events, only those that migrate or change their weight add to it.
+    """
+    n_parts = len(yields)
+
+    def noise_of(mixtures: Floats, members: Indices, processes: Indices, smooth: Smooth) -> Noise:
+        changes, nominal = (
+            mixed(shifts, mixtures, members, processes),
+            np.swapaxes(yields, 1, 2)[:, processes],
+        )
+        window = _window(yields.shape[1], 24)
+        usual = smooth.variances.T[processes]
+        precisions = np.divide(1, usual, out=np.zeros_like(usual), where=usual > 0)
+        weights = smooth.yields.T[processes] * precisions
+        ratios = _ratio(
+            (changes.sum(axis=0) * weights) @ window, (nominal.sum(axis=0) * weights) @ window
+        )
+        changes, scaled = changes - changes.mean(axis=0), ratios * (nominal - nominal.mean(axis=0))
+        share = _ratio(*((one * scaled * precisions).sum(axis=(0, 2)) for one in (changes, scaled)))
+        share = share.clip(0, 1)[:, None]
+        squares = ((changes - share * scaled) ** 2).sum(axis=0) * n_parts / (n_parts - 1)
+        return Noise(
+            _pooled(squares, smooth, processes, _window(yields.shape[1], 6)), share * ratios
+        )
+
+    return noise_of
+
+
+def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> NoiseOf:
+    """Histograms do not say whether a variation shares the nominal's events.
+
+    Its noise is at most that of ``independent`` samples, whose variances are [member, cell,
+    process] with the nominal's last. It is less if the relative change is smoother than that.
+    """
+
+    def noise_of(mixtures: Floats, members: Indices, processes: Indices, smooth: Smooth) -> Noise:
+        nominal, changes = yields.T[processes], mixed(shifts, mixtures, members, processes)
+        is_single = (members[:, 0] == members[:, 1])[:, None]
+        varied = mixed(independent, mixtures**2, members, processes) * (1 + is_single)
+        most = varied + independent[-1].T[processes] * mixtures.sum(axis=1, keepdims=True) ** 2
+        ratios, errors = _ratio(changes, nominal), _ratio(most, nominal**2)
+        expected = errors[:, :-2] + 4 * errors[:, 1:-1] + errors[:, 2:]
+        is_known = (
+            (nominal[:, :-2] > 0) & (nominal[:, 1:-1] > 0) & (nominal[:, 2:] > 0) & (expected > 0)
+        )
+        bends = np.minimum(_ratio(np.diff(ratios, 2) ** 2, expected), 9.0) * is_known
+        share = np.minimum(_ratio(bends.sum(axis=1), is_known.sum(axis=1)), 1.0)[:, None]
+        # Few cells tell the share only roughly, so one that could be 1 counts as that.
+        share = np.where(share > 0.3, 1.0, share)
+        window = _window(len(yields), 24)
+        following = (1 - share) * _ratio(changes @ window, nominal @ window)
+        return Noise(share * _pooled(most, smooth, processes, _window(len(yields), 6)), following)
+
+    return noise_of
+
+
+def _pooled(squares: Floats, smooth: Smooth, processes: Indices, window: Floats) -> Floats:
+    """Variances in proportion to the nominal's, by a factor that varies slowly."""
+    usual, yields = smooth.variances.T[processes], smooth.yields.T[processes]
+    # A cell with few events counts for as much as it has, and one with many for one cell.
+    weights = _ratio(yields**2, usual * (yields**2 + 3 * usual))
+    window = window + 0.1 * window.mean()
+    return usual * _ratio((squares * weights) @ window, (usual * weights) @ window)
+
+
+def _window(n_cells: int, n_widths: int) -> Floats:
+    """Weights that average each of many cells with its neighbours."""
+    if n_cells < MANY_CELLS:
+        return np.eye(n_cells)
+    apart = np.subtract.outer(np.arange(n_cells), np.arange(n_cells)) * n_widths / n_cells
+    return np.asarray(np.maximum(1 - np.abs(apart), 0))
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return np.asarray(np.divide(above, below, out=np.zeros(np.shape(above)), where=below > 0))

@@ -1,0 +1,1 @@
+"""What bins are chosen for. Each objective has a file."""

@@ -1,0 +1,89 @@
+"""What every kind of rule can do, and the rules of all channels together."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from scorebin._base.types import Floats, Indices, Labels
+from scorebin.analysis._tables.rows import EventRows
+
+
+class EdgeAxis(NamedTuple):
+    column: str
+    edges: Floats
+
+
+class Rule(Protocol):
+    """A function that puts one channel's events into bins."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The observables that it reads."""
+
+    @property
+    def n_bins(self) -> int: ...
+
+    @property
+    def _axis(self) -> EdgeAxis | None:
+        """The edges, if the bins are intervals of one observable."""
+
+    @property
+    def _cuts(self) -> Mapping[str, Floats | None] | None:
+        """For each column, the values at which the bin can change, or None if it holds text.
+
+        It is None altogether if the boundaries do not follow the axes.
+        """
+
+    def _label(self, rows: EventRows, index: Indices | None) -> Labels:
+        """The bins of some rows, or of all."""
+
+    def _merged(self, bins: Indices) -> Self:
+        """The rule that puts each of these bins into ``bins[old]``."""
+
+    def _cpp(self, variables: Mapping[str, str]) -> Iterator[str]:
+        """C++ statements that set ``bin`` from valid input, or return -1."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+Rules = Mapping[str, Rule]
+"""Each channel's rule. Bins are numbered through the channels in this order."""
+
+
+def bin_channels(rules: Rules) -> Indices:
+    """Each bin's channel, as a place among the rules."""
+    return np.repeat(np.arange(len(rules)), [rule.n_bins for rule in rules.values()])
+
+
+def columns_of(rules: Rules) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(column for rule in rules.values() for column in rule.columns))
+
+
+def bin_ranges(rules: Rules) -> dict[str, slice]:
+    """The bins of each channel."""
+    starts = np.cumsum([0, *(rule.n_bins for rule in rules.values())]).tolist()
+    return dict(zip(rules, map(slice, starts, starts[1:]), strict=True))
+
+
+def label_rows(
+    rules: Rules, rows: EventRows, in_channel: Callable[[str], Indices | None]
+) -> Labels:
+    """Each row's bin, or -1 if its channel has no rule."""
+    labels = np.full(len(rows), -1, dtype=np.int32)
+    for channel, bins in bin_ranges(rules).items():
+        index = in_channel(channel)
+        if index is None:
+            return np.asarray(rules[channel]._label(rows, None) + bins.start)
+        if len(index):
+            labels[index] = rules[channel]._label(rows, index) + bins.start
+    return labels
+
+
+def edge_texts(edges: Floats) -> list[str]:
+    """Edges with four digits, or as many as it takes to tell them apart."""
+    for digits in range(4, 18):
+        texts = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

@@ -1,0 +1,188 @@
+"""A rule on several observables, through a model of the score."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from scorebin import _core
+from scorebin._base.arrays import packed, snapshot
+from scorebin._base.edges import as_inner_edges
+from scorebin._base.input import as_labels, as_table
+from scorebin._base.settings import as_integer, as_number
+from scorebin._base.types import Floats, Indices, Labels
+from scorebin._base.value import Value
+from scorebin.analysis._rules import cpp_text
+from scorebin.analysis._tables.rows import EventRows
+from scorebin.errors import ContractError
+
+Scaling = tuple[float, float, float | None, float, float]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Features(Value):
+    """Functions of the observables: 1, each axis, products of two axes, and hinges.
+
+    Attributes
+    ----------
+    axes
+        ``(low, high, log_shift, centre, scale)`` for each observable. It is clamped, replaced by
+        ``log(x + log_shift)`` unless that is None, and standardised.
+    products
+        Pairs of axes.
+    hinges
+        ``(axis, knot)`` for each feature ``max(0, axis - knot)``.
+    """
+
+    axes: tuple[Scaling, ...]
+    products: tuple[tuple[int, int], ...] = ()
+    hinges: tuple[tuple[int, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        def axis(low: Any, high: Any, shift: Any, centre: Any, scale: Any) -> Scaling:
+            low = as_number(low, "an axis's lower end")
+            return (
+                low,
+                as_number(high, "an axis's upper end", low),
+                None if shift is None else as_number(shift, "an axis's shift", above=-low),
+                as_number(centre, "an axis's centre"),
+                as_number(scale, "an axis's scale", above=0),
+            )
+
+        def place(index: Any) -> int:
+            return as_integer(index, "a feature's axis", 0, len(self.axes) - 1)
+
+        self._set(
+            axes=tuple(axis(*entry) for entry in self.axes),
+            products=tuple((place(a), place(b)) for a, b in self.products),
+            hinges=tuple((place(a), as_number(knot, "a knot")) for a, knot in self.hinges),
+        )
+
+    def __len__(self) -> int:
+        return 1 + len(self.axes) + len(self.products) + len(self.hinges)
+
+    def _of(self, columns: Sequence[Floats]) -> Floats:
+        return _core.score_features(self, columns).reshape(-1, len(self))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ScoreRule(Value):
+    """A rule on several observables, through a small model of the score.
+
+    With features ``f`` and process shares ``p = softmax(logits @ f)``, form ``k`` has the value
+    ``p @ forms[k] @ f``. One form is compared with ``cuts``; of several, the largest wins. That
+    gives a cell, and ``bins[cell]`` is the bin.
+    """
+
+    kind: Literal["score"] = field(default="score", init=False, repr=False)
+    columns: tuple[str, ...]
+    features: Features = field(repr=False)
+    logits: Floats = field(repr=False)
+    forms: Floats = field(repr=False)
+    cuts: Floats = field(repr=False)
+    bins: Labels = field(repr=False)
+
+    _derived: ClassVar[tuple[str, ...]] = ("n_bins",)
+
+    def __post_init__(self) -> None:
+        logits = as_table(self.logits, "logits").values
+        forms = np.stack([as_table(form, "forms").values for form in self.forms])
+        cuts = snapshot(as_inner_edges([-np.inf, *self.cuts, np.inf], "cuts"))
+        n_cells = len(cuts) + 1 if len(forms) == 1 else len(forms)
+        bins, _ = as_labels(self.bins, n_cells, name="bins")
+        if (
+            forms.shape[1:] != logits.shape
+            or logits.shape[1] != len(self.features)
+            or len(self.columns) != len(self.features.axes)
+            or not all(isinstance(column, str) for column in self.columns)
+        ):
+            raise ContractError("the rule's columns, features, logits and forms do not agree")
+        self._set(
+            columns=tuple(self.columns),
+            logits=snapshot(logits),
+            forms=snapshot(packed(forms)),
+            cuts=cuts,
+            bins=bins.copy(),
+        )
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins."""
+        return int(self.bins.max()) + 1
+
+    @property
+    def _axis(self) -> None:
+        return None
+
+    @property
+    def _cuts(self) -> None:
+        return None
+
+    def _label(self, rows: EventRows, index: Indices | None) -> Labels:
+        columns = [rows.finite(column, index) for column in self.columns]
+        model = (self.features, self.logits, self.forms)
+        if len(self.forms) > 1:
+            return self.bins[_core.largest_form(*model, columns)]
+        return self.bins[_core.locate_cells(_core.score_forms(*model, columns), self.cuts)]
+
+    def _merged(self, bins: Indices) -> Self:
+        merged = bins[self.bins].astype(np.int32)
+        if len(self.forms) > 1:
+            return replace(self, bins=merged)
+        changes = np.diff(merged) != 0
+        return replace(self, cuts=self.cuts[changes], bins=merged[np.r_[True, changes]])
+
+    def _cpp(self, variables: Mapping[str, str]) -> Iterator[str]:
+        yield from _cpp_features(self.features, [variables[column] for column in self.columns])
+        yield from _cpp_forms(self)
+        if len(self.forms) == 1:
+            yield from cpp_text.locate("cell", "values[0]", self.cuts)
+        else:
+            yield "const int cell = int(std::max_element(values, std::end(values)) - values);"
+        yield from cpp_text.array("int", "bins", self.bins)
+        yield "const int bin = bins[cell];"
+
+    @classmethod
+    def _from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        features = Features(*(saved["features"][name] for name in ("axes", "products", "hinges")))
+        arrays = (saved[name] for name in ("logits", "forms", "cuts", "bins"))
+        return cls(saved["columns"], features, *arrays)
+
+    def _summary(self) -> dict[str, object]:
+        return {"columns": self.columns, "n_bins": self.n_bins}
+
+
+def _cpp_features(features: Features, inputs: list[str]) -> Iterator[str]:
+    for at, (low, high, shift, centre, scale) in enumerate(features.axes):
+        value = f"std::min(std::max({inputs[at]}, {low!r}), {high!r})"
+        if shift is not None:
+            value = f"std::log({value} + {shift!r})"
+        yield f"const double z{at} = ({value} - {centre!r}) / {scale!r};"
+    terms = [
+        "1.0",
+        *(f"z{at}" for at in range(len(features.axes))),
+        *(f"z{a}*z{b}" for a, b in features.products),
+        *(f"std::max(z{at}-({knot!r}),0.0)" for at, knot in features.hinges),
+    ]
+    yield from cpp_text.braced("const double features[]", terms)
+
+
+def _cpp_forms(rule: ScoreRule) -> Iterator[str]:
+    n_forms, n_processes, n_features = rule.forms.shape
+    yield from cpp_text.array("double", "logits", rule.logits)
+    yield from cpp_text.array("double", "forms", rule.forms)
+    yield from textwrap.dedent(f"""\
+        double shares[{n_processes}] = {{}}, values[{n_forms}] = {{}}, total = 0.0;
+        for (int p = 0; p < {n_processes}; ++p)
+            for (int f = 0; f < {n_features}; ++f)
+                shares[p] += logits[p * {n_features} + f] * features[f];
+        const double largest = *std::max_element(shares, shares + {n_processes});
+        for (double& share : shares) total += share = std::exp(share - largest);
+        for (double& share : shares) share /= total;
+        const double* form = forms;
+        for (double& value : values)
+            for (double share : shares)
+                for (double feature : features) value += *form++ * (share * feature);
+        """).splitlines()

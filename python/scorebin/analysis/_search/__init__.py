@@ -1,0 +1,1 @@
+"""Choosing bins: candidates propose cells and join them, and the objective judges."""

@@ -1,0 +1,187 @@
+"""Cells that hold the events, to be joined into bins for any fold and budget."""
+
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from scorebin._base.types import Floats, Indices, Mask
+from scorebin.analysis._model.groups import ALL_GROUPS, Counts
+from scorebin.analysis._model.smoothing import smoothed
+from scorebin.analysis._model.source import Observables, Source
+from scorebin.analysis._objectives.base import Objective, View
+from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges
+from scorebin.analysis._search.limits import BinLimits, Contents, allowed_segments, requirements_of
+from scorebin.analysis._search.runs import (
+    FINE,
+    ROUGH,
+    Budget,
+    Division,
+    Slopes,
+    best_runs,
+    fitted_budget,
+    too_many_bins,
+)
+from scorebin.likelihood._engine import Engine
+from scorebin.likelihood._information import Linearised
+
+NOISE_WEIGHT = 1.0
+
+
+class Request(NamedTuple):
+    """A checked request. ``on`` covers the channels that are not ``fixed``."""
+
+    model: Source
+    on: Observables
+    fixed: Rules
+    objective: Objective
+    limits: BinLimits
+    folds: list[Mask]
+    """The groups that each fold holds out. Without any, the bins may follow the very events."""
+    decimals: int | None
+
+
+class Candidate(Protocol):
+    """A family of rules."""
+
+    @property
+    def name(self) -> str: ...
+
+    def divide(self, budget: Budget, limits: BinLimits) -> Division:
+        """Its best bins, or a `LimitsError`."""
+
+    def rules(self, division: Division) -> dict[str, Rule]:
+        """The rules of the channels that are not fixed, with their bins in the division's order."""
+
+    def held_out(self, division: Division, budget: Budget) -> Counts:
+        """Each group's sums in those bins, as a fit that never saw the group draws them."""
+
+
+class Cells:
+    """The templates of some rules' cells, followed by those of the fixed channels."""
+
+    def __init__(self, request: Request, rules: Rules, views: list[View] | None = None) -> None:
+        self.request, self.rules = request, rules
+        templates, self.counts = request.model._tally({**rules, **request.fixed}, is_final=False)
+        self.engine = Engine(templates, as_stated=True, is_additive=True)
+        self.views = views or request.objective.views(self.engine)
+        self.channels = bin_channels(rules)
+        self.free = slice(len(self.channels))
+        ones = np.ones_like(templates.yields)
+        self._factors = (
+            Linearised.of(self.engine.refilled(ones, ones)).yields
+            - Linearised.of(self.engine.refilled(0 * ones, ones)).yields
+        )
+
+    def contents(self, groups: Mask = ALL_GROUPS) -> Contents:
+        """What the limits see of the cells: their own events."""
+        (yields, variances), factors = (
+            (one[self.free] for one in self.counts.total(groups)),
+            self._factors[self.free],
+        )
+        templates = self.engine.templates
+        return Contents(
+            yields * factors,
+            variances * factors**2,
+            self.channels,
+            templates.processes,
+            templates.is_signal,
+        )
+
+    def slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
+        """Each view of these nominal sums of all cells."""
+        engine, found = self.engine.refilled(yields, variances), []
+        for view in self.views:
+            fit = view.of(engine)
+            rest = fit._replace(
+                **{
+                    name: getattr(fit, name)[self.free.stop :]
+                    for name in ("yields", "simulation", "slopes")
+                }
+            )
+            spread = fit.variances + (NOISE_WEIGHT - 1) * fit.simulation * bool(self.request.folds)
+            found.append(
+                Slopes(
+                    fit.slopes[self.free], spread[self.free], rest.information(), view.weight
+                ).condensed(floor)
+            )
+        return found
+
+    def divided(self, bins: Indices) -> dict[str, Rule]:
+        return {
+            channel: self.rules[channel]._merged(bins[own] - bins[own].min())
+            for channel, own in bin_ranges(self.rules).items()
+        }
+
+    def merged(self, bins: Indices, n_bins: int, counts: Counts | None = None) -> Counts:
+        """The sums in some bins of the cells, or of ``counts`` for them, and in the fixed bins."""
+        fixed = Counts(*(one[:, self.free.stop :] for one in self.counts))
+        own = counts or Counts(*(one[:, self.free] for one in self.counts))
+        return Counts.joined([own.merged(bins, n_bins), fixed])
+
+
+def pooled(folds: list[Mask], counts: list[Counts]) -> Counts:
+    """Each group's sums from the fold that holds it out."""
+    arrays = (
+        sum(held[:, None, None] * own[at] for held, own in zip(folds, counts, strict=True))
+        for at in (0, 1)
+    )
+    return Counts(*map(np.asarray, arrays))
+
+
+class OrderedCells:
+    """Bins that are runs of neighbouring cells.
+
+    They are placed on smooth yields, so that no edge can find a dip of the simulation. The cells'
+    own events only enforce the limits.
+    """
+
+    name = "optimised edges"
+
+    def __init__(self, cells: Cells, *, is_certified: bool) -> None:
+        self.cells, self._tolerance = cells, FINE if is_certified else ROUGH
+        self._allowed: dict[str, list[Mask]] = {}
+
+    def divide(self, budget: Budget, limits: BinLimits) -> Division:
+        if (key := repr(limits.to_dict())) not in self._allowed:
+            self._allowed[key] = self._runs(ALL_GROUPS, limits)
+        allowed = self._allowed[key]
+        if fitted_budget(allowed, budget) != budget:
+            raise too_many_bins(self.cells.contents(), limits, budget, list(self.cells.rules))
+        division = best_runs(self._whole, allowed, budget, self._tolerance)
+        return division if self._tolerance == FINE else division._replace(gap=None)
+
+    def rules(self, division: Division) -> dict[str, Rule]:
+        return self.cells.divided(division.bins)
+
+    def held_out(self, division: Division, budget: Budget) -> Counts:
+        cells, final, found = self.cells, division.bins, []
+        # With each channel's number of bins held, a fold's bins pair with the final ones in order.
+        counts = tuple(len(np.unique(final[own])) for own in bin_ranges(cells.rules).values())
+        for views, allowed in self._folds:
+            is_possible = fitted_budget(allowed, counts) == counts
+            bins = best_runs(views, allowed, counts, ROUGH).bins if is_possible else final
+            found.append(cells.merged(bins, sum(counts)))
+        return pooled(cells.request.folds, found)
+
+    @cached_property
+    def _whole(self) -> list[Slopes]:
+        return self._views(ALL_GROUPS, 10 * self._tolerance)
+
+    @cached_property
+    def _folds(self) -> list[tuple[list[Slopes], list[Mask]]]:
+        request = self.cells.request
+        return [
+            (self._views(~held, 10 * ROUGH), self._runs(~held, request.limits))
+            for held in request.folds
+        ]
+
+    def _views(self, groups: Mask, floor: float) -> list[Slopes]:
+        yields, variances = self.cells.counts.total(groups)
+        for own in bin_ranges(self.cells.rules).values() if self.cells.request.folds else ():
+            yields[own], variances[own], _ = smoothed(yields[own], variances[own])
+        return self.cells.slopes(yields, variances, floor)
+
+    def _runs(self, groups: Mask, limits: BinLimits) -> list[Mask]:
+        contents = self.cells.contents(groups)
+        return allowed_segments(requirements_of(limits, contents), contents)

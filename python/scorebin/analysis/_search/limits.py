@@ -1,0 +1,167 @@
+"""Hard limits on every bin."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from scorebin._base.settings import as_flag, as_number
+from scorebin._base.types import Floats, Indices, Mask
+from scorebin._base.value import Value
+from scorebin.analysis._model.declaration import check_known
+from scorebin.analysis._tables.rows import as_text
+from scorebin.likelihood._templates import Merger
+
+# Contents made in another order differ in their last digits.
+_ROUNDING = 1e-10
+
+
+class Contents(NamedTuple):
+    """What the limits look at: the yields and variances of some bins, as [bin, process]."""
+
+    yields: Floats
+    variances: Floats
+    channels: Indices
+    processes: tuple[str, ...]
+    is_signal: Mask
+
+    def merged(self, bins: Indices) -> "Contents":
+        add, channels = Merger(bins), np.zeros(bins.max() + 1, np.intp)
+        channels[bins] = self.channels
+        return self._replace(
+            yields=add(self.yields, 0), variances=add(self.variances, 0), channels=channels
+        )
+
+
+class Requirement(NamedTuple):
+    """Lower limits on the yield of some processes, and on their effective number of events."""
+
+    title: str
+    processes: Mask
+    least: float = 0.0
+    effective: float = 0.0
+    positive: bool = False
+
+    def holds(self, sums: Contents, over: Callable[[Floats], Floats], leniency: float) -> Mask:
+        """Whether it holds for each of the totals that ``over`` makes of the bins.
+
+        A check is more lenient than the search, so that it never fails what the search allowed.
+        """
+        yields = over(sums.yields[:, self.processes].sum(axis=1))
+        variances = over(sums.variances[:, self.processes].sum(axis=1))
+        # Signed weights that cancel leave rounding noise, far below the simulation's error.
+        noise, slack = _ROUNDING * np.sqrt(variances), 1 - _ROUNDING * leniency
+        if self.positive:
+            return np.asarray(yields > noise / leniency)
+        if self.effective:
+            enough = yields * yields >= self.effective * slack * variances
+            return np.asarray(enough & (yields > noise / leniency))
+        return np.asarray(yields >= (self.least * slack if self.least else -noise * leniency))
+
+
+@dataclass(frozen=True, repr=False)
+class BinLimits(Value):
+    """What every optimised bin must satisfy on the events that chose it. None drops a limit.
+
+    Parameters
+    ----------
+    min_background
+        The least background yield.
+    max_mc_error
+        The largest relative simulation error of the background, ``sqrt(sum w^2) / sum w``.
+    min_effective_count
+        The least ``(sum w)^2 / sum w^2`` of all processes together, or a dict of such counts for
+        single processes.
+    non_negative
+        Whether every process must have a yield of at least zero.
+    """
+
+    min_background: float | None = 1.0
+    max_mc_error: float | None = 0.3
+    min_effective_count: float | Mapping[str, float] | None = 10.0
+    non_negative: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(non_negative=as_flag(self.non_negative, "non_negative"))
+        if self.min_background is not None:
+            self._set(min_background=as_number(self.min_background, "min_background", 0))
+        if self.max_mc_error is not None:
+            self._set(max_mc_error=as_number(self.max_mc_error, "max_mc_error", 1e-100))
+        counts, title = self.min_effective_count, "min_effective_count"
+        if isinstance(counts, Mapping):
+            self._set(
+                min_effective_count={as_text(p): as_number(n, title, 0) for p, n in counts.items()}
+            )
+        elif counts is not None:
+            self._set(min_effective_count=as_number(counts, title, 0))
+
+    def _requirements(self, sums: Contents) -> Iterator[Requirement]:
+        background, names = ~sums.is_signal, np.array(sums.processes)
+        if (least := self.min_background) is not None:
+            yield Requirement(f"min_background={least:g}", background, least)
+        if (error := self.max_mc_error) is not None:
+            yield Requirement(f"max_mc_error={error:g}", background, effective=error**-2)
+        if isinstance(counts := self.min_effective_count, Mapping):
+            check_known(counts, sums.processes, "min_effective_count", "process")
+            for name, count in counts.items():
+                yield Requirement(
+                    f"min_effective_count={count:g} for {name!r}", names == name, effective=count
+                )
+        elif counts is not None:
+            yield Requirement(
+                f"min_effective_count={counts:g}", np.ones_like(background), effective=counts
+            )
+        if self.non_negative:
+            for name in sums.processes:
+                yield Requirement(f"non_negative for {name!r}", names == name)
+
+
+DEFAULT_LIMITS = BinLimits()
+NO_LIMITS = BinLimits(None, None, None, non_negative=False)
+
+
+def as_limits(limits: object) -> BinLimits:
+    if not isinstance(limits, BinLimits):
+        raise TypeError(f"limits must be BinLimits(...), not {limits!r:.40}")
+    return limits
+
+
+def requirements_of(limits: BinLimits, sums: Contents) -> list[Requirement]:
+    """The limits one by one, after the one that every fit needs."""
+    positive = Requirement("a positive yield", np.ones_like(sums.is_signal), positive=True)
+    return [positive, *limits._requirements(sums)]
+
+
+def broken_limits(limits: BinLimits, sums: Contents) -> dict[str, Mask]:
+    """The bins that break each limit that any bin breaks."""
+    broken = {
+        requirement.title: ~requirement.holds(sums, lambda values: values, leniency=100)
+        for requirement in requirements_of(limits, sums)
+    }
+    return {title: bins for title, bins in broken.items() if bins.any()}
+
+
+def over_runs(values: Floats) -> Floats:
+    """The sum of every run of cells, as ``[last cell, first cell]``.
+
+    Each is summed from its own start: a difference of totals would lose the tail of a spectrum.
+    """
+    return np.asarray(
+        np.cumsum(np.tril(np.broadcast_to(values[:, None], (len(values),) * 2)), axis=0)
+    )
+
+
+def allowed_segments(requirements: list[Requirement], cells: Contents) -> list[Mask]:
+    """For each channel, which runs ``[last cell, first cell]`` of cells may be a bin."""
+    tables = []
+    for channel in np.unique(cells.channels):
+        inside = cells.channels == channel
+        own = cells._replace(yields=cells.yields[inside], variances=cells.variances[inside])
+        allowed = np.ones((inside.sum(),) * 2, dtype=bool)
+        for requirement in requirements:
+            is_sign = not (requirement.least or requirement.effective or requirement.positive)
+            if not is_sign or (own.yields[:, requirement.processes] < 0).any():
+                allowed &= requirement.holds(own, over_runs, leniency=1)
+        tables.append(allowed)
+    return tables

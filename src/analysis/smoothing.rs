@@ -1,0 +1,214 @@
+//! A process's yields over ordered cells, without the noise of its simulation.
+//!
+//! The logarithm of the yield over a reference is a penalised spline, whose stiffness has the
+//! highest marginal likelihood (Eilers and Marx, Statist. Sci. 11 (1996) 89). Any run of cells
+//! that it misses beyond doubt then gets its own yield back, so narrow features survive.
+
+const N_KNOTS: usize = 48;
+/// The stiffnesses tried, from a straight line down.
+const STIFFNESSES: [f64; 9] = [1e7, 1e6, 1e5, 2e4, 4e3, 8e2, 1e2, 10.0, 1.0];
+/// The deviance at which a run counts as a feature. Noise reaches it in about one fit in a hundred.
+const FEATURE: f64 = 20.0;
+
+pub struct Cells<'a> {
+    /// Ascending positions.
+    pub places: &'a [f64],
+    /// Positive amounts that are in proportion to the yields where nothing else changes.
+    pub reference: &'a [f64],
+    pub yields: &'a [f64],
+    /// The variance of a yield over its mean: about the weight of one event there.
+    pub units: &'a [f64],
+}
+
+type Knots = [f64; N_KNOTS];
+/// The diagonal of a symmetric matrix and the two below it, row by row.
+type Banded = [[f64; 3]; N_KNOTS];
+
+impl Cells<'_> {
+    pub fn smoothed(&self) -> Vec<f64> {
+        let (first, last) = (self.places[0], self.places[self.places.len() - 1]);
+        let locate = |place: &f64| {
+            let position =
+                (place - first) / (last - first).max(f64::MIN_POSITIVE) * (N_KNOTS - 1) as f64;
+            let knot = (position as usize).min(N_KNOTS - 2);
+            (knot, position - knot as f64)
+        };
+        let between: Vec<_> = self.places.iter().map(locate).collect();
+        let total = |values: &[f64]| {
+            values
+                .iter()
+                .zip(self.units)
+                .map(|(value, unit)| value / unit)
+                .sum::<f64>()
+        };
+        let mut knots = [(total(self.yields) / total(self.reference)).ln(); N_KNOTS];
+        let mut best = (f64::INFINITY, self.yields.to_vec());
+        for stiffness in STIFFNESSES {
+            let (cost, means) = self.fit(&between, &mut knots, stiffness);
+            if cost < best.0 {
+                best = (cost, means);
+            }
+        }
+        if best.0.is_finite() {
+            self.restore_features(&mut best.1);
+        }
+        best.1
+    }
+
+    /// Newton's method. Returns minus the log of the marginal likelihood, and the means.
+    fn fit(&self, between: &[(usize, f64)], knots: &mut Knots, stiffness: f64) -> (f64, Vec<f64>) {
+        let (mut cost, mut means) = (f64::INFINITY, vec![0.0; between.len()]);
+        for _ in 0..30 {
+            let (mut curvature, mut step) = ([[0.0; 3]; N_KNOTS], [0.0; N_KNOTS]);
+            cost = 0.0;
+            for (cell, &(knot, share)) in between.iter().enumerate() {
+                let logarithm = knots[knot] * (1.0 - share) + knots[knot + 1] * share;
+                means[cell] = self.reference[cell] * logarithm.exp();
+                let (mean, count) = (
+                    means[cell] / self.units[cell],
+                    self.yields[cell] / self.units[cell],
+                );
+                cost += mean - count * logarithm;
+                step[knot] += (count - mean) * (1.0 - share);
+                step[knot + 1] += (count - mean) * share;
+                curvature[knot][0] += mean * (1.0 - share).powi(2);
+                curvature[knot + 1][0] += mean * share * share;
+                curvature[knot + 1][1] += mean * share * (1.0 - share);
+            }
+            for at in 0..N_KNOTS - 2 {
+                let (pattern, bend) = (
+                    [1.0, -2.0, 1.0],
+                    knots[at] - 2.0 * knots[at + 1] + knots[at + 2],
+                );
+                cost += stiffness * bend * bend / 2.0;
+                for row in 0..3 {
+                    step[at + row] -= stiffness * bend * pattern[row];
+                    for back in 0..=row {
+                        curvature[at + row][back] += stiffness * pattern[row] * pattern[row - back];
+                    }
+                }
+            }
+            let gradient = step;
+            cost +=
+                (solve(&mut curvature, &mut step) - (N_KNOTS - 2) as f64 * stiffness.ln()) / 2.0;
+            let longest = step
+                .iter()
+                .fold(0.0_f64, |most, change| most.max(change.abs()));
+            let promised: f64 = gradient
+                .iter()
+                .zip(step)
+                .map(|(slope, change)| slope * change)
+                .sum();
+            if promised.is_nan() || promised < 1e-3 {
+                break;
+            }
+            for (knot, change) in knots.iter_mut().zip(step) {
+                *knot += change * (3.0 / longest).min(1.0);
+            }
+        }
+        (if cost.is_nan() { f64::INFINITY } else { cost }, means)
+    }
+
+    /// Scales the run of cells that departs most to its own yield, until none departs clearly.
+    fn restore_features(&self, means: &mut [f64]) {
+        for _ in 0..2 * means.len() {
+            let mut worst = (FEATURE, None);
+            let counts = |values: &[f64]| {
+                values
+                    .iter()
+                    .zip(self.units)
+                    .map(|(value, unit)| value / unit)
+                    .collect()
+            };
+            let (seen, expected): (Vec<f64>, Vec<f64>) = (counts(self.yields), counts(means));
+            for start in 0..means.len() {
+                let (mut count, mut mean) = (0.0, 0.0);
+                for end in start..means.len() {
+                    (count, mean) = (count + seen[end], mean + expected[end]);
+                    // This bounds the deviance from above, and spares most logarithms.
+                    if 2.0 * (count - mean).powi(2) > worst.0 * mean {
+                        let ratio = (count / mean).max(1e-3);
+                        let deviance = 2.0 * mean * (ratio * ratio.ln() - ratio + 1.0);
+                        if deviance > worst.0 {
+                            worst = (deviance, Some((start..end + 1, ratio)));
+                        }
+                    }
+                }
+            }
+            let Some((run, ratio)) = worst.1 else {
+                return;
+            };
+            for mean in &mut means[run] {
+                *mean *= ratio;
+            }
+        }
+    }
+}
+
+/// Solves in place by Cholesky's method, and returns the log of the determinant.
+fn solve(matrix: &mut Banded, vector: &mut Knots) -> f64 {
+    for row in 0..N_KNOTS {
+        for back in (1..=row.min(2)).rev() {
+            let shared = if back == 1 {
+                matrix[row][2] * matrix[row - 1][1]
+            } else {
+                0.0
+            };
+            let entry = (matrix[row][back] - shared) / matrix[row - back][0];
+            matrix[row][back] = entry;
+            matrix[row][0] -= entry * entry;
+            vector[row] -= entry * vector[row - back];
+        }
+        // A straight line through a single filled cell has a free slope.
+        matrix[row][0] = (matrix[row][0].max(0.0) + 1e-6).sqrt();
+        vector[row] /= matrix[row][0];
+    }
+    for row in (0..N_KNOTS).rev() {
+        vector[row] /= matrix[row][0];
+        for back in 1..=row.min(2) {
+            vector[row - back] -= matrix[row][back] * vector[row];
+        }
+    }
+    matrix.iter().map(|row| 2.0 * row[0].ln()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn smoothed(yields: &[f64]) -> Vec<f64> {
+        let places: Vec<f64> = (0..yields.len()).map(|at| at as f64).collect();
+        let ones = vec![1.0; yields.len()];
+        Cells {
+            places: &places,
+            reference: &ones,
+            yields,
+            units: &ones,
+        }
+        .smoothed()
+    }
+
+    #[test]
+    fn noise_goes_and_a_narrow_peak_stays() {
+        let truth: Vec<f64> = (0..200)
+            .map(|at| 400.0 * (-f64::from(at) / 60.0).exp() + if at == 120 { 300.0 } else { 0.0 })
+            .collect();
+        let noise = |at: usize| 1.4 * ((at * at) as f64 * 0.7).sin();
+        let noisy: Vec<f64> = truth
+            .iter()
+            .enumerate()
+            .map(|(at, mean)| mean + mean.sqrt() * noise(at))
+            .collect();
+        let found = smoothed(&noisy);
+        let misfit: f64 = found
+            .iter()
+            .zip(&truth)
+            .map(|(found, truth)| (found - truth).powi(2) / truth)
+            .sum();
+        assert!(
+            misfit < 40.0,
+            "{misfit} against about 200 for the noisy yields"
+        );
+        assert!((found[120] / noisy[120] - 1.0).abs() < 1e-6);
+    }
+}

@@ -1,0 +1,32 @@
+"""What pyhf and Minuit make of a workspace."""
+
+import numpy as np
+import pyhf
+from iminuit import Minuit
+
+
+def minuit_sigma(spec):
+    """Hesse's error at the Asimov point. ``pyhf.Workspace`` also checks the schema."""
+    pdf = pyhf.Workspace(spec).model()
+    start = pdf.config.suggested_init()
+    start[pdf.config.poi_index] = 1.0
+    data = pdf.expected_data(start)
+    minuit = Minuit(lambda point: -2 * pdf.logpdf(point, data)[0], start)
+    minuit.fixed, minuit.errors = pdf.config.suggested_fixed(), 0.01
+    return float(minuit.hesse().errors[pdf.config.poi_index])
+
+
+def pyhf_sigma(spec):
+    """The Fisher error at the initial values, from the slopes of pyhf's own yields."""
+    pdf = pyhf.Workspace(spec).model()
+    config, yields = pdf.config, pdf.expected_actualdata
+    start, free = np.array(config.suggested_init()), ~np.array(config.suggested_fixed())
+    steps = 1e-5 * np.eye(len(start))
+    slopes = np.array([yields(start + step) - yields(start - step) for step in steps]) / 2e-5
+    information = slopes / yields(start) @ slopes.T
+    for name in config.auxdata_order:
+        own = config.par_slice(name)
+        information[own, own] += np.diag(np.power(config.param_set(name).width(), -2.0))
+    return (
+        np.linalg.inv(information[free][:, free]).diagonal()[free[: config.poi_index].sum()] ** 0.5
+    )
