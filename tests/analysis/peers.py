@@ -16,17 +16,23 @@ def minuit_sigma(spec):
     return float(minuit.hesse().errors[pdf.config.poi_index])
 
 
-def pyhf_sigma(spec):
-    """The Fisher error at the initial values, from the slopes of pyhf's own yields."""
+def pyhf_response(spec):
+    """At the initial values: the Fisher error, the change of the fitted strength for one more
+    count in each bin, and the yields. All come from the slopes of pyhf's own yields.
+    """
     pdf = pyhf.Workspace(spec).model()
     config, yields = pdf.config, pdf.expected_actualdata
     start, free = np.array(config.suggested_init()), ~np.array(config.suggested_fixed())
-    steps = 1e-5 * np.eye(len(start))
+    start[config.poi_index] = 1
+    steps = 1e-5 * np.eye(len(start))[free]
     slopes = np.array([yields(start + step) - yields(start - step) for step in steps]) / 2e-5
-    information = slopes / yields(start) @ slopes.T
+    precisions = np.zeros(len(start))
     for name in config.auxdata_order:
-        own = config.par_slice(name)
-        information[own, own] += np.diag(np.power(config.param_set(name).width(), -2.0))
-    return (
-        np.linalg.inv(information[free][:, free]).diagonal()[free[: config.poi_index].sum()] ** 0.5
-    )
+        precisions[config.par_slice(name)] = np.power(config.param_set(name).width(), -2.0)
+    at, means = free[: config.poi_index].sum(), yields(start)
+    row = np.linalg.inv(slopes / means @ slopes.T + np.diag(precisions[free]))[at]
+    return row[at] ** 0.5, row @ slopes / means, means
+
+
+def pyhf_sigma(spec):
+    return pyhf_response(spec)[0]

@@ -12,6 +12,7 @@ from scorebin.likelihood._templates import Channel, Constraint, Parameter, Sampl
 
 # Combine's floor under a yield whose logarithm is interpolated, as a share of the sample.
 _LEAST_SHARE = 1e-9
+_ENOUGH_EVENTS = 10
 
 
 class CoreSample(NamedTuple):
@@ -64,17 +65,34 @@ class Engine:
         self.is_poisson = constraints[:, 2] > 0
         self.initial = np.array([one.initial for one in parameters], float)
         self.is_fixed = np.array([one.is_fixed for one in parameters], bool)
-        no_prior = np.zeros((0, len(parameters)))
-        self._structure = _core.Structure(
-            templates.n_bins, samples, self.widths, self.is_poisson, no_prior
-        )
+        self._samples, self._structure = samples, self._structure_of(samples)
         self._fill(templates.yields, templates.variances)
 
     def refilled(self, yields: Floats, variances: Floats) -> Self:
-        """The same effects on other nominal yields, of shape [bin, process]."""
-        other = copy.copy(self)
+        """The same effects on other nominal yields, of shape [bin, process].
+
+        A shift stays in proportion to its yield, if that has enough events to tell the proportion.
+        """
+        other, old = copy.copy(self), self.templates.yields
+        is_known = (yields**2 >= _ENOUGH_EVENTS * variances) & (old > 0.3 * yields) & (yields > 0)
+        scales = np.divide(yields, old, out=np.ones_like(old), where=is_known)[self.templates.cells]
+        samples, start = [], 0
+        given = (sample for channel in self.templates.channels for sample in channel.samples)
+        for sample, own in zip(self._samples, given, strict=True):
+            (parameters, down, up, sizes), (first, last) = sample.shapes, sample.bins
+            scale = scales[start : (start := start + last - first)]
+            is_kept = own.is_logarithmic and not self._is_additive
+            if own.smoothed:
+                scale = np.where(np.isin(parameters, own.smoothed)[:, None], 1.0, scale)
+            shapes = sample.shapes if is_kept else (parameters, down * scale, up * scale, sizes)
+            samples.append(sample._replace(shapes=shapes))
+        other._structure = self._structure_of(samples)
         other._fill(yields, variances)
         return other
+
+    def _structure_of(self, samples: list[CoreSample]) -> _core.Structure:
+        n_bins, no_prior = self.templates.n_bins, np.zeros((0, len(self.parameters)))
+        return _core.Structure(n_bins, samples, self.widths, self.is_poisson, no_prior)
 
     def data(self, counts: Floats) -> Data:
         """Counts, with the auxiliary measurements that the model gives."""

@@ -95,6 +95,8 @@ class Sample(NamedTuple):
     """Lists with a parameter for each bin. Bins that have any cannot be merged."""
     is_logarithmic: bool = False
     """Whether the shapes are interpolated in the logarithm of the yield."""
+    smoothed: tuple[int, ...] = ()
+    """The parameters whose shapes are estimates, free of the yields' own fluctuations."""
 
     @property
     def variances(self) -> Floats:

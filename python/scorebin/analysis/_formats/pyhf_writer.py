@@ -91,7 +91,8 @@ def _modifiers(
     for places in sample.bin_factors:
         yield modifier(names[places[0]].rpartition("[")[0], "shapefactor")
     for error in sample.errors:
-        if given or not error.is_fixed:
+        is_stated = any(e.variances.any() for one in channel.samples for e in one.errors)
+        if given or (is_stated and not error.is_fixed):
             kind = "shapesys" if error.kind == "poisson" else "staterror"
             yield modifier(rename(error.name), kind, np.sqrt(error.variances).tolist())
 

@@ -222,6 +222,10 @@ class Declaration:
             spread = np.abs(yields).sum(axis=1) + variances.sum(axis=1)
             samples = []
             for at, process in enumerate(self.processes):
+                is_smoothed, first = own_sums.is_smoothed[:, at], len(parameters)
+                smoothed = [
+                    self.places[v.name] for v, own in self.variations if is_smoothed[own.start]
+                ]
                 for row in _significant(own_sums.doubts[..., at], spread):
                     sides = (
                         np.maximum(side, -np.maximum(yields[:, at], 0)) if is_final else side
@@ -234,10 +238,10 @@ class Declaration:
                         )
                     )
                 if shapes[at] or yields[:, at].any() or variances[:, at].any():
+                    own_counts = yields[:, at].copy(), variances[:, at].copy()
+                    sample = self._sample(name, process, *own_counts, shapes[at])
                     samples.append(
-                        self._sample(
-                            name, process, yields[:, at].copy(), variances[:, at].copy(), shapes[at]
-                        )
+                        sample._replace(smoothed=(*smoothed, *range(first, len(parameters))))
                     )
             channels.append(Channel(name, len(yields), tuple(samples)))
         moving = {

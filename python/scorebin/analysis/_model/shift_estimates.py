@@ -28,11 +28,17 @@ class Options(NamedTuple):
     feature: float = 20.0
     """The chi-square at which they do."""
     norms: tuple[float, ...] = (0, 10, 300, 1e5)
-    shapes: tuple[float, ...] = (3, 15, 100, 1e3, 1e5)
-    signals: tuple[float, ...] = (0, 3, 30, 1e3)
+    shapes: tuple[float, ...] = (30, 300, 3e3, 1e5)
+    signals: tuple[float, ...] = (0, 30, 300, 3e3)
     """Prior sizes, as chi-squares against the noise: of a rate, a smooth shape and the signal's."""
-    falls: tuple[float, ...] = (2.0, 6.0)
+    chances: tuple[float, float, float] = (0.5, 0.15, 0.3)
+    """How likely a variation is to change the rate, to have the signal's shape, and another."""
+    falls: tuple[float, ...] = (2.0, 4.0)
     """The powers with which a wave's prior variance falls with its frequency."""
+    caution: float = 4.0
+    """A factor on the posterior covariance. That is right on average over the priors, but too
+    small for the shapes that they shrink most.
+    """
     own_weight: float = 1.0
     """The prior over priors counts for this many variations."""
 
@@ -50,7 +56,13 @@ class Estimates(NamedTuple):
 
 
 def estimate(
-    shifts: Floats, noise: Floats, processes: Indices, is_odd: Mask, smooth: Smooth, signal: Floats
+    shifts: Floats,
+    noise: Floats,
+    own_noise: Floats,
+    processes: Indices,
+    is_odd: Mask,
+    smooth: Smooth,
+    signal: Floats,
 ) -> Estimates:
     """Each item is the change of one process, and ``noise`` its variance; both are [item, cell].
 
@@ -78,11 +90,11 @@ def estimate(
     for at, basis in bases.items():
         own = processes == at
         found[own] = means[own] @ basis.T
-        covariance = covariances[own & is_odd].sum(axis=0)
+        covariance = OPTIONS.caution * covariances[own & is_odd].sum(axis=0)
         scale = np.sqrt(covariance.diagonal()) + 1e-300
         values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
         doubts[..., at] = (vectors * np.sqrt(np.maximum(values, 0))).T * scale @ basis.T
-    return Estimates(_with_features(found, shifts, noise), doubts)
+    return Estimates(_with_features(found, shifts, noise, own_noise), doubts)
 
 
 def _basis(yields: Floats, places: Floats, signal: Floats) -> Floats:
@@ -104,14 +116,14 @@ def _priors(grams: Floats) -> tuple[Floats, Floats]:
         *(size * orders**-fall for size in OPTIONS.shapes for fall in OPTIONS.falls),
     ]
 
-    def chances(options: Sized) -> Floats:
-        return np.append(0.5, np.full(len(options) - 1, 0.5 / (len(options) - 1)))
+    def chances(options: Sized, chance: float) -> Floats:
+        return np.append(1 - chance, np.full(len(options) - 1, chance / (len(options) - 1)))
 
     parts = OPTIONS.norms, OPTIONS.signals, shapes
     sizes = np.array([np.r_[norm, signal, shape] for norm, signal, shape in product(*parts)])
     information = np.diagonal(grams, axis1=1, axis2=2)
     units = np.divide(1, information, out=np.zeros_like(information), where=information > 0)
-    return np.sqrt(sizes * units[:, None]), np.prod(list(product(*map(chances, parts))), axis=1)
+    return np.sqrt(sizes * units[:, None]), np.prod(list(product(*map(chances, parts, OPTIONS.chances))), axis=1)
 
 
 def _curvatures(grams: Floats, spreads: Floats) -> Floats:
@@ -164,7 +176,7 @@ def _posterior(
     )
 
 
-def _with_features(found: Floats, shifts: Floats, noise: Floats) -> Floats:
+def _with_features(found: Floats, shifts: Floats, noise: Floats, own_noise: Floats) -> Floats:
     """Give each run of cells that an estimate misses beyond doubt its own change back."""
     n_cells, items = shifts.shape[1], np.arange(len(shifts))
     lengths = np.unique(np.geomspace(1, n_cells, 14).round().astype(int))
@@ -177,11 +189,12 @@ def _with_features(found: Floats, shifts: Floats, noise: Floats) -> Floats:
 
     errors = np.sqrt(noise)
     precisions = np.divide(1, errors, out=np.zeros_like(errors), where=errors > 0)
+    spreads = over_runs(np.maximum(own_noise * precisions**2, 1))
     for _ in range(2 * n_cells):
         pulls = over_runs((shifts - found)[items] * precisions[items])
-        worst = (pulls**2 / (ends - starts)).argmax(axis=1)
+        squares = pulls**2 / spreads[items]
+        worst, is_clear = squares.argmax(axis=1), squares.max(axis=1) > OPTIONS.feature
         pull, length = pulls[np.arange(len(items)), worst], (ends - starts)[worst]
-        is_clear = pull**2 / length > OPTIONS.feature
         for item, run, size in zip(
             items[is_clear], worst[is_clear], (pull / length)[is_clear], strict=True
         ):

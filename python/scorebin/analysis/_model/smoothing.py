@@ -32,7 +32,8 @@ def smoothed(yields: Floats, variances: Floats) -> Smooth:
 
     units = event_weights(yields, variances)
     is_noisy = (units > 0).all(axis=0) & (yields.sum(axis=0) > 0)
-    counts = np.maximum(yields, 0) / np.where(is_noisy, units, np.inf)
+    levelled = np.column_stack([_levelled(one) for one in yields.T])
+    counts = levelled / np.where(is_noisy, units, np.inf)
     # A process without errors stands for as many events as the best simulated one.
     exact = np.abs(yields[:, ~is_noisy])
     exact = exact / np.maximum(exact.sum(axis=0), 1e-300) * counts.sum(axis=0).max()
@@ -42,9 +43,20 @@ def smoothed(yields: Floats, variances: Floats) -> Smooth:
     scores = ndtri(places.clip(1e-12, 1 - 1e-12))
     for at in np.flatnonzero(is_noisy) if len(yields) > 2 else ():
         own = packed(units[:, at])
-        smooth[:, at] = _core.smooth_yields(scores, pooled * own, packed(yields[:, at]), own)
+        smooth[:, at] = _core.smooth_yields(scores, pooled * own, packed(levelled[:, at]), own)
         squares[:, at] = smooth[:, at] * own
     return Smooth(smooth, squares, places)
+
+
+def _levelled(yields: Floats) -> Floats:
+    """Negative cells, filled from their neighbours. A Poisson fit would chase them to zero."""
+    from scipy.optimize import isotonic_regression
+
+    if yields.min() >= 0 or yields.sum() <= 0:
+        return np.maximum(yields, 0)
+    running = np.cumsum(yields)
+    moved = isotonic_regression(running).x.clip(0, running[-1])[:-1] - running[:-1]
+    return np.asarray(np.maximum(yields + np.diff(moved, prepend=0, append=0), 0))
 
 
 def event_weights(yields: Floats, variances: Floats) -> Floats:

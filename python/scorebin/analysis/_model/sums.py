@@ -41,6 +41,8 @@ class Noise(NamedTuple):
     """The variance of some changes, as [item, cell]."""
 
     variances: Floats
+    own: Floats
+    """The same from each cell's own events, which shows where a few heavy ones fell."""
     following: Floats
     """How far each change follows the nominal yield's own fluctuation, as under a new weight."""
 
@@ -74,7 +76,7 @@ def smooth_variations(
         if len(yields) >= MANY_CELLS
         else _by_purity(yields, variances, is_signal)
     )
-    noise, following = noise_of(mixtures, members, processes, smooth)
+    noise, own, following = noise_of(mixtures, members, processes, smooth)
     spread = np.abs(smooth.yields).sum(axis=1) + smooth.variances.sum(axis=1)
     precisions = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     is_loud = noise @ precisions > shift_estimates.OPTIONS.least_noise * np.count_nonzero(spread)
@@ -90,7 +92,7 @@ def smooth_variations(
     shifts = mixed(sums.shifts, mixtures, members, processes) - carried
     signal = smooth.yields[:, is_signal].sum(axis=1)
     found, doubts = shift_estimates.estimate(
-        shifts, noise[noisy], processes, is_odd, smooth, signal
+        shifts, noise[noisy], own[noisy], processes, is_odd, smooth, signal
     )
     found += carried
     found[found**2 @ precisions < shift_estimates.OPTIONS.least_size] = 0
@@ -141,16 +143,20 @@ def scatter_noise(yields: Floats, shifts: Floats) -> NoiseOf:
         usual = smooth.variances.T[processes]
         precisions = np.divide(1, usual, out=np.zeros_like(usual), where=usual > 0)
         weights = smooth.yields.T[processes] * precisions
-        ratios = _ratio(
-            (changes.sum(axis=0) * weights) @ window, (nominal.sum(axis=0) * weights) @ window
-        )
-        changes, scaled = changes - changes.mean(axis=0), ratios * (nominal - nominal.mean(axis=0))
-        share = _ratio(*((one * scaled * precisions).sum(axis=(0, 2)) for one in (changes, scaled)))
-        share = share.clip(0, 1)[:, None]
+        totals = changes.sum(axis=0)
+        ratios = _ratio((totals * weights) @ window, (nominal.sum(axis=0) * weights) @ window)
+        changes, spread = changes - changes.mean(axis=0), nominal - nominal.mean(axis=0)
+        scaled = ratios * spread
+        # Other events scatter at least as much as the nominal ones, and do not follow them.
+        left, whole = ((one**2 * precisions).sum(axis=(0, 2)) for one in (changes - scaled, spread))
+        share = (1 - 2 * _ratio(left, whole)).clip(0)[:, None]
         squares = ((changes - share * scaled) ** 2).sum(axis=0) * n_parts / (n_parts - 1)
-        return Noise(
-            _pooled(squares, smooth, processes, _window(yields.shape[1], 6)), share * ratios
-        )
+        most = _pooled(squares, smooth, processes, ratios)
+        if yields.shape[1] < MANY_CELLS:
+            return Noise(most, squares, share * ratios)
+        # The same events in other rows, and without an event_id, fall into other parts.
+        rough = _rough_share(totals, nominal.sum(axis=0), most)
+        return Noise(rough * most, rough * squares, (1 - rough * (1 - share)) * ratios)
 
     return noise_of
 
@@ -167,25 +173,35 @@ def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> Nois
         is_single = (members[:, 0] == members[:, 1])[:, None]
         varied = mixed(independent, mixtures**2, members, processes) * (1 + is_single)
         most = varied + independent[-1].T[processes] * mixtures.sum(axis=1, keepdims=True) ** 2
-        ratios, errors = _ratio(changes, nominal), _ratio(most, nominal**2)
-        expected = errors[:, :-2] + 4 * errors[:, 1:-1] + errors[:, 2:]
-        is_known = (
-            (nominal[:, :-2] > 0) & (nominal[:, 1:-1] > 0) & (nominal[:, 2:] > 0) & (expected > 0)
-        )
-        bends = np.minimum(_ratio(np.diff(ratios, 2) ** 2, expected), 9.0) * is_known
-        share = np.minimum(_ratio(bends.sum(axis=1), is_known.sum(axis=1)), 1.0)[:, None]
-        # Few cells tell the share only roughly, so one that could be 1 counts as that.
-        share = np.where(share > 0.3, 1.0, share)
+        share = _rough_share(changes, nominal, most)
         window = _window(len(yields), 24)
-        following = (1 - share) * _ratio(changes @ window, nominal @ window)
-        return Noise(share * _pooled(most, smooth, processes, _window(len(yields), 6)), following)
+        ratios = _ratio(changes @ window, nominal @ window)
+        pooled = _pooled(most, smooth, processes, ratios)
+        return Noise(share * pooled, share * most, (1 - share) * ratios)
 
     return noise_of
 
 
-def _pooled(squares: Floats, smooth: Smooth, processes: Indices, window: Floats) -> Floats:
-    """Variances in proportion to the nominal's, by a factor that varies slowly."""
-    usual, yields = smooth.variances.T[processes], smooth.yields.T[processes]
+def _rough_share(changes: Floats, nominal: Floats, most: Floats) -> Floats:
+    """The share of the variances ``most`` that shows in each relative change, cell to cell."""
+    ratios, errors = _ratio(changes, nominal), _ratio(most, nominal**2)
+    expected = errors[:, :-2] + 4 * errors[:, 1:-1] + errors[:, 2:]
+    is_filled = nominal > 0
+    is_known = is_filled[:, :-2] & is_filled[:, 1:-1] & is_filled[:, 2:] & (expected > 0)
+    bends = np.minimum(_ratio(np.diff(ratios, 2) ** 2, expected), 9.0) * is_known
+    share = _ratio(bends.sum(axis=1), is_known.sum(axis=1))[:, None]
+    # Few cells tell the share only roughly, so one that could be 1 counts as that.
+    return np.where(share > 0.3, 1.0, share)
+
+
+def _pooled(squares: Floats, smooth: Smooth, processes: Indices, ratios: Floats) -> Floats:
+    """Variances in proportion to the nominal's, or to the change where that is the larger, by a
+    factor that varies slowly.
+    """
+    usual, yields = (
+        one.T[processes] * np.hypot(1, ratios) for one in (smooth.variances, smooth.yields)
+    )
+    window = _window(len(smooth.yields), 6)
     # A cell with few events counts for as much as it has, and one with many for one cell.
     weights = _ratio(yields**2, usual * (yields**2 + 3 * usual))
     window = window + 0.1 * window.mean()

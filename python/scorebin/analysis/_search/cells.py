@@ -25,8 +25,6 @@ from scorebin.analysis._search.runs import (
 from scorebin.likelihood._engine import Engine
 from scorebin.likelihood._information import Linearised
 
-NOISE_WEIGHT = 1.0
-
 
 class Request(NamedTuple):
     """A checked request. ``on`` covers the channels that are not ``fixed``."""
@@ -99,10 +97,9 @@ class Cells:
                     for name in ("yields", "simulation", "slopes")
                 }
             )
-            spread = fit.variances + (NOISE_WEIGHT - 1) * fit.simulation * bool(self.request.folds)
             found.append(
                 Slopes(
-                    fit.slopes[self.free], spread[self.free], rest.information(), view.weight
+                    fit.slopes[self.free], fit.variances[self.free], rest.information(), view.weight
                 ).condensed(floor)
             )
         return found
@@ -149,6 +146,7 @@ class OrderedCells:
         if fitted_budget(allowed, budget) != budget:
             raise too_many_bins(self.cells.contents(), limits, budget, list(self.cells.rules))
         division = best_runs(self._whole, allowed, budget, self._tolerance)
+        division = division.with_bias(self._whole, self.cells.contents())
         return division if self._tolerance == FINE else division._replace(gap=None)
 
     def rules(self, division: Division) -> dict[str, Rule]:
@@ -156,9 +154,13 @@ class OrderedCells:
 
     def held_out(self, division: Division, budget: Budget) -> Counts:
         cells, final, found = self.cells, division.bins, []
-        # With each channel's number of bins held, a fold's bins pair with the final ones in order.
-        counts = tuple(len(np.unique(final[own])) for own in bin_ranges(cells.rules).values())
-        for views, allowed in self._folds:
+        ranges = bin_ranges(cells.rules).values()
+        counts, near = (
+            tuple(len(np.unique(final[own])) for own in ranges),
+            [_near(final[own]) for own in ranges],
+        )
+        for views, runs in self._folds:
+            allowed = list(map(np.logical_and, runs, near))
             is_possible = fitted_budget(allowed, counts) == counts
             bins = best_runs(views, allowed, counts, ROUGH).bins if is_possible else final
             found.append(cells.merged(bins, sum(counts)))
@@ -185,3 +187,10 @@ class OrderedCells:
     def _runs(self, groups: Mask, limits: BinLimits) -> list[Mask]:
         contents = self.cells.contents(groups)
         return allowed_segments(requirements_of(limits, contents), contents)
+
+
+def _near(bins: Indices) -> Mask:
+    """The runs whose ends lie nearest to those of one of these bins, so that they pair with it."""
+    edges = np.r_[0, np.flatnonzero(np.diff(bins)) + 1, len(bins)]
+    nearest = np.searchsorted((edges[:-1] + edges[1:]) / 2, np.arange(len(bins) + 1))
+    return np.asarray(nearest[1:, None] == nearest[:-1] + 1)

@@ -80,7 +80,7 @@ class BinLimits(Value):
     min_background: float | None = 1.0
     max_mc_error: float | None = 0.3
     min_effective_count: float | Mapping[str, float] | None = 10.0
-    non_negative: bool = True
+    non_negative: bool = False
 
     def __post_init__(self) -> None:
         self._set(non_negative=as_flag(self.non_negative, "non_negative"))

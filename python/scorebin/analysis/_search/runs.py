@@ -39,6 +39,17 @@ class Division(NamedTuple):
     """The logarithm of the error that the search expects of these bins."""
     gap: float | None = None
     """The log of the most information that any allowed edges keep, over theirs."""
+    bias: float = 0.0
+    """The fit's bias from weighting the bins by noisy yields, in units of the error."""
+
+    def with_bias(self, views: "list[Slopes]", cells: Contents) -> Self:
+        """A bin whose simulation fell short gets more weight, and shows an excess."""
+        merged, square = cells.merged(self.bins), 0.0
+        yields, variances = merged.yields.sum(axis=1), merged.variances.sum(axis=1)
+        for view in (one.merged(self.bins) for one in views):
+            row = view.covariance()[0]
+            square += view.weight * (view.means @ row @ (variances / yields)) ** 2 / abs(row[0])
+        return self._replace(bias=float(square) ** 0.5)
 
 
 class Slopes(NamedTuple):

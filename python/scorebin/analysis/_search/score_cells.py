@@ -255,7 +255,7 @@ class NearestCentres:
             limits, contents.merged(division.bins)
         ):
             raise LimitsError(f"no {sum(budget)} bins of this kind keep the limits")
-        return division
+        return division.with_bias(self._views, contents)
 
     def rules(self, division: Division) -> dict[str, Rule]:
         return self._cells.divided(division.bins)

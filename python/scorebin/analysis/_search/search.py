@@ -172,13 +172,13 @@ def choose(field: list[Trial]) -> Choice:
 def fewest_bins(fields: list[list[Trial]], tolerance: float) -> Choice:
     """Each candidate's fewest bins within ``tolerance`` of its best, and the choice among them.
 
-    The errors that the search expects decide the number, as they do not fluctuate.
+    The errors and biases that the search expects decide the number, as they do not fluctuate.
     """
     by_candidate: dict[Candidate, list[Trial]] = {}
     for trial in (trial for field in fields for trial in field):
         by_candidate.setdefault(trial.candidate, []).append(trial)
     enough = []
     for trials in by_candidate.values():
-        least = min(trial.division.loss for trial in trials) + np.log1p(tolerance)
-        enough.append(next(trial for trial in trials if trial.division.loss <= least))
+        losses = [one.division.loss + np.log(np.hypot(1, one.division.bias)) for one in trials]
+        enough.append(trials[int(np.argmax(losses <= min(losses) + np.log1p(tolerance)))])
     return choose(enough)
