@@ -6,9 +6,13 @@ TORCH_PYTHON ?= $(PYTHON)
 TORCH_VENV ?= .venv-torch
 PEER_PYTHON ?= python3.12
 PEER_VENV ?= .venv-peer
+DEMO_VENV ?= .venv-demo
+LOWEST_VENV ?= .venv-lowest
+CORE_TESTS := tests/scores tests/hard_input/test_numbers.py tests/test_released_files.py
+NARROWER := import scorebin; print(*(n for n in (64, 256) if n < scorebin.vector_bits()))
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo parity test test-torch lint study-w-tagging study-single-top
+.PHONY: build demo parity test test-lowest test-torch lint study-profiled study-w-tagging study-single-top
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -19,12 +23,38 @@ $(VENV)/.ready: pyproject.toml
 build: $(VENV)/.ready
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop --release --quiet
 
-demo: build
+# The demo has an environment of its own, with only the package and its plots.
+$(DEMO_VENV)/.ready: pyproject.toml $(wildcard Cargo.*) $(shell find python src -name '*.py' -o -name '*.rs')
+	@echo "Installing scorebin. The first build of its core takes a few minutes."
+	@$(PYTHON) -m venv $(DEMO_VENV)
+	@env -u PYO3_PYTHON $(DEMO_VENV)/bin/python -m pip install --quiet --disable-pip-version-check ".[plot]"
+	@touch $@
+
+demo: $(DEMO_VENV)/.ready
+	@$(DEMO_VENV)/bin/python examples/demo.py
+
+study-profiled: build
 	$(BIN)/python examples/nuisance_profiled_ds.py
 
+# The core's tests run again at each narrower vector width that the processor has.
 test: build
 	cargo test --quiet
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
+	for bits in $$($(BIN)/python -c "$(NARROWER)"); do \
+	  export SCOREBIN_VECTOR_BITS=$$bits; \
+	  cargo test --quiet && $(BIN)/python -m pytest -q -n auto $(CORE_TESTS) || exit; \
+	done
+
+# PyTorch's lowest version is not among these: its wheels take several GB.
+$(LOWEST_VENV)/.ready: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/python -m pip install --quiet --upgrade "pip>=25.1"
+	$(PYTHON) .ci/lowest.py > $(LOWEST_VENV)/lowest.txt
+	$(LOWEST_VENV)/bin/python -m pip install --quiet --requirement $(LOWEST_VENV)/lowest.txt --group test
+	touch $@
+
+test-lowest: build $(LOWEST_VENV)/.ready
+	PYTHONPATH=$(abspath python) $(LOWEST_VENV)/bin/python -m pytest -q -n auto
 
 # PyTorch gets an environment of its own. If TORCH_PYTHON has it already, it is not downloaded.
 $(TORCH_VENV)/.ready: pyproject.toml

@@ -140,6 +140,13 @@ def largest_form(
 def cross_entropy(
     features: Sequence[Floats], classes: Labels, weights: Floats, logits: Floats
 ) -> tuple[float, Floats]: ...
+def train_network(
+    inputs: Floats,
+    classes: Labels,
+    weights: Floats,
+    targets: Floats,
+    training: tuple[Sequence[int], int, int, float, int],
+) -> list[list[float]]: ...
 
 @final
 class Structure:

@@ -26,6 +26,27 @@ type Banded = [[f64; 3]; N_KNOTS];
 
 impl Cells<'_> {
     pub fn smoothed(&self) -> Vec<f64> {
+        let (mut reference, mut means) = (self.reference.to_vec(), Vec::new());
+        // A feature bends the spline around it, so the spline is fitted again with it taken out.
+        for _ in 0..3 {
+            let spline = Cells {
+                reference: &reference,
+                ..*self
+            }
+            .spline();
+            means.clone_from(&spline);
+            self.restore_features(&mut means);
+            if means == spline {
+                break;
+            }
+            for ((amount, mean), smooth) in reference.iter_mut().zip(&means).zip(spline) {
+                *amount *= if smooth > 0.0 { mean / smooth } else { 1.0 };
+            }
+        }
+        means
+    }
+
+    fn spline(&self) -> Vec<f64> {
         let (first, last) = (self.places[0], self.places[self.places.len() - 1]);
         let locate = |place: &f64| {
             let position =
@@ -48,9 +69,6 @@ impl Cells<'_> {
             if cost < best.0 {
                 best = (cost, means);
             }
-        }
-        if best.0.is_finite() {
-            self.restore_features(&mut best.1);
         }
         best.1
     }
@@ -193,11 +211,11 @@ mod tests {
         let truth: Vec<f64> = (0..200)
             .map(|at| 400.0 * (-f64::from(at) / 60.0).exp() + if at == 120 { 300.0 } else { 0.0 })
             .collect();
-        let noise = |at: usize| 1.4 * ((at * at) as f64 * 0.7).sin();
+        let pull = |at: usize| 1.4 * ((at * at) as f64 * 0.7).sin();
         let noisy: Vec<f64> = truth
             .iter()
             .enumerate()
-            .map(|(at, mean)| mean + mean.sqrt() * noise(at))
+            .map(|(at, mean)| mean + mean.sqrt() * pull(at))
             .collect();
         let found = smoothed(&noisy);
         let misfit: f64 = found

@@ -138,7 +138,7 @@ impl Sorted {
                 depth: 0.5 * values[row],
             };
         }
-        parallel::sort_by_key(&mut points, |point| ordered_bits(point.depth));
+        parallel::sort_by_key(&mut points, |point| (ordered_bits(point.depth), point.row));
         let mut below = 0.0;
         let passes_half = |point: &&Point| {
             below += point.weight;

@@ -9,6 +9,7 @@ use super::arrays::slice;
 use super::runner::run;
 use crate::analysis::edges::{Grid, View};
 use crate::analysis::histogram;
+use crate::analysis::score_model::network::{Examples, Training};
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
 use crate::analysis::smoothing::Cells;
@@ -29,13 +30,14 @@ enum WeightColumn<'py> {
 
 /// The fields of the Python class of the same name.
 #[derive(FromPyObject)]
-struct Features {
+struct Features<'py> {
     axes: Vec<(f64, f64, Option<f64>, f64, f64)>,
     products: Vec<(usize, usize)>,
     hinges: Vec<(usize, f64)>,
+    layers: Vec<Table<'py>>,
 }
 
-impl Features {
+impl Features<'_> {
     fn basis(self) -> PyResult<Basis> {
         let named = |(low, high, log_shift, centre, scale)| Axis {
             low,
@@ -45,7 +47,11 @@ impl Features {
             scale,
         };
         let axes = self.axes.into_iter().map(named).collect();
-        Ok(Basis::new(axes, self.products, self.hinges)?)
+        let mut basis = Basis::new(axes, self.products, self.hinges)?;
+        for layer in &self.layers {
+            basis = basis.with_layer(slice(layer)?.to_vec())?;
+        }
+        Ok(basis)
     }
 }
 
@@ -188,7 +194,7 @@ fn best_edges(
 #[pyfunction]
 fn score_features<'py>(
     py: Python<'py>,
-    features: Features,
+    features: Features<'_>,
     columns: Vec<Vector<'_>>,
 ) -> PyResult<Floats<'py>> {
     let (basis, (columns, n_rows)) = (features.basis()?, slices(&columns)?);
@@ -200,7 +206,7 @@ fn score_features<'py>(
 #[pyfunction]
 fn score_forms<'py>(
     py: Python<'py>,
-    features: Features,
+    features: Features<'_>,
     logits: Table<'_>,
     forms: PyReadonlyArray3<'_, f64>,
     columns: Vec<Vector<'_>>,
@@ -216,7 +222,7 @@ fn score_forms<'py>(
 #[pyfunction]
 fn largest_form<'py>(
     py: Python<'py>,
-    features: Features,
+    features: Features<'_>,
     logits: Table<'_>,
     forms: PyReadonlyArray3<'_, f64>,
     columns: Vec<Vector<'_>>,
@@ -245,6 +251,36 @@ fn cross_entropy<'py>(
     Ok((loss, PyArray1::from_vec(py, gradient)))
 }
 
+/// `training` is the widths, the epochs, the size of a batch, the rate and the seed.
+#[pyfunction]
+fn train_network(
+    py: Python<'_>,
+    inputs: Table<'_>,
+    classes: PyReadonlyArray1<'_, i32>,
+    weights: Vector<'_>,
+    targets: Table<'_>,
+    training: (Vec<usize>, usize, usize, f64, u64),
+) -> PyResult<Vec<Vec<f64>>> {
+    let (classes, (widths, epochs, batch, rate, seed)) = (slice(&classes)?, training);
+    let examples = Examples {
+        inputs: slice(&inputs)?,
+        classes,
+        n_classes: classes.iter().max().map_or(0, |&last| last as usize + 1),
+        weights: slice(&weights)?,
+        targets: slice(&targets)?,
+    };
+    let training = Training {
+        widths,
+        epochs,
+        batch,
+        rate,
+        seed,
+    };
+    run(py, None, 1000 * epochs * classes.len(), |control| {
+        training.run(&examples, control)
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(locate_cells, module)?)?;
     module.add_function(wrap_pyfunction!(factorise, module)?)?;
@@ -255,5 +291,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(score_features, module)?)?;
     module.add_function(wrap_pyfunction!(score_forms, module)?)?;
     module.add_function(wrap_pyfunction!(largest_form, module)?)?;
+    module.add_function(wrap_pyfunction!(train_network, module)?)?;
     module.add_function(wrap_pyfunction!(cross_entropy, module)?)
 }

@@ -22,7 +22,9 @@ pub fn thresholds(points: &mut [Weighted], n_bins: usize, control: &Control) -> 
     if points.is_empty() || n_bins < 2 {
         return Ok(Vec::new());
     }
-    parallel::sort_by_key(points, |point| ordered_bits(point.value));
+    parallel::sort_by_key(points, |point| {
+        (ordered_bits(point.value), point.weight.to_bits())
+    });
     let mut search = Search::new(points, n_bins);
     let mut cuts = loop {
         search.split_open_blocks();

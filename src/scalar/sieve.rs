@@ -237,7 +237,9 @@ fn fill(score: &Projection, grid: &Grid, control: &Control) -> Result<Vec<Bucket
         memory::reserve(&mut strays, more.len());
         strays.extend(more);
     }
-    parallel::sort_by_key(&mut strays, |stray| ordered_bits(stray.low));
+    parallel::sort_by_key(&mut strays, |stray| {
+        (ordered_bits(stray.low), stray.weight.to_bits())
+    });
     let (below, above) = strays.split_at(strays.partition_point(|stray| stray.low < grid.centre));
     cells.retain(|cell| cell.weight > 0.0);
     Ok(memory::concat(&[below, &cells, above]))

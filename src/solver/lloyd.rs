@@ -50,9 +50,11 @@ fn relabel(
         Ok(find_changes(table, &partition.labels, rule, tiles, margins))
     })?;
     let before = partition.moves;
-    for &(row, to) in changes.iter().flatten() {
-        partition.try_move(table, row as usize, to);
-    }
+    partition.checked(table, |partition| {
+        for &(row, to) in changes.iter().flatten() {
+            partition.try_move(table, row as usize, to);
+        }
+    });
     Ok(partition.moves - before)
 }
 
@@ -226,4 +228,62 @@ pub fn ascend(
         }
     }
     Ok(steps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::criterion::Trace;
+    use crate::solver::tests::example;
+
+    #[test]
+    fn plain_steps_end_with_every_row_at_its_nearest_mean() {
+        for seed in 0..8 {
+            let (table, _, mut partition) = example(seed, 700, 0.1, &[]);
+            let trace = Trace::of(&table);
+            let steps = ascend(
+                &table,
+                &mut partition,
+                &trace,
+                500,
+                |_, _| false,
+                &Control::default(),
+            )
+            .unwrap();
+            assert!(
+                steps
+                    .history
+                    .is_sorted_by_key(|sums| -trace.squared_error(sums))
+            );
+            let means = Sums::of(&table, &partition.labels, 5).means();
+            for (row, &label) in partition.labels.iter().enumerate() {
+                let distance = |bin: usize| (table.point(row) - means.column(bin)).norm();
+                assert!((0..5).all(|bin| distance(label.into()) <= distance(bin) + 1e-12));
+            }
+        }
+    }
+
+    #[test]
+    fn steps_on_a_working_set_keep_the_sums_of_the_whole_table() {
+        let (table, criterion, mut partition) = example(0, 6000, 0.1, &[]);
+        let (start, limits) = (
+            criterion.value(&partition.sums),
+            Limits {
+                max_steps: 100,
+                min_gain: 1e-9,
+            },
+        );
+        converge(
+            &table,
+            &mut partition,
+            &criterion,
+            limits,
+            &Control::default(),
+        )
+        .unwrap();
+        let rebuilt = Sums::of(&table, &partition.labels, 5);
+        assert_eq!(rebuilt.counts, partition.sums.counts);
+        assert!((&rebuilt.moments - partition.sums.moments).amax() < 1e-12);
+        assert!(criterion.value(&rebuilt) > start + 1.0);
+    }
 }

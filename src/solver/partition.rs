@@ -49,6 +49,21 @@ impl Partition {
         self.sums = Sums::of(table, &self.labels, self.sums.n_bins());
     }
 
+    /// Runs `moves`. A debug build then checks the running sums against a rebuild.
+    ///
+    /// The sums may also hold rows that are not in `table`, as those of a working set do.
+    pub fn checked<T>(&mut self, table: &Table, moves: impl FnOnce(&mut Self) -> T) -> T {
+        let outside = |held: &Self| {
+            &held.sums.moments - Sums::of(table, &held.labels, held.sums.n_bins()).moments
+        };
+        let before = cfg!(debug_assertions).then(|| outside(self));
+        let result = moves(self);
+        debug_assert!(before.is_some_and(
+            |before| (outside(self) - before).amax() <= 1e-9 * self.sums.moments.amax()
+        ));
+        result
+    }
+
     /// Moves a row, if the sums can follow it accurately.
     #[inline(always)]
     pub fn try_move(&mut self, table: &Table, row: usize, to: Label) -> bool {

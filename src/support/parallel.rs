@@ -107,31 +107,13 @@ pub fn join<A: Send, B: Send>(
     }
 }
 
-/// Sorts in place. Items that compare equal end in the same order on any number of threads.
-pub fn sort_by_key<T: Copy + Send, K: Ord + Sync>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
-    fn halve<T: Copy + Send, K: Ord + Sync>(
-        items: &mut [T],
-        key: &(impl Fn(&T) -> K + Sync),
-        depth: u32,
-    ) {
-        if depth == 0 || items.len() < 1 << 12 {
-            return items.sort_unstable_by_key(key);
-        }
-        let mut probes: Vec<K> = items.iter().step_by(items.len() / 128).map(key).collect();
-        let pivot = &*probes.select_nth_unstable(64).1;
-        // Each half is split on its own; the two middle pieces then trade places.
-        let (left, right) = items.split_at_mut(items.len() / 2);
-        let is_low = |item: &T| key(item) < *pivot;
-        let (n_left, n_right) = join(|| lows_first(left, is_low), || lows_first(right, is_low));
-        let traded = (left.len() - n_left).min(n_right);
-        left[n_left..][..traded].swap_with_slice(&mut right[n_right - traded..n_right]);
-        let (low, high) = items.split_at_mut(n_left + n_right);
-        join(
-            || halve(low, key, depth - 1),
-            || halve(high, key, depth - 1),
-        );
+/// Sorts in place. Only identical items may share a key, or the threads would decide their order.
+pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
+    if has_helpers() {
+        items.par_sort_unstable_by_key(key);
+    } else {
+        items.sort_unstable_by_key(key);
     }
-    halve(items, &key, 4);
 }
 
 /// Moves the low items to the front, without a branch to mispredict, and counts them.
@@ -176,17 +158,6 @@ pub fn first_failure(values: &[f64], passes: impl Fn(f64) -> bool + Sync) -> Opt
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn sorts_across_the_split() {
-        for modulus in [1, 3, 1_000_003] {
-            let mut items: Vec<u64> = (0..100_001).map(|at| at * at % modulus).collect();
-            let mut expected = items.clone();
-            expected.sort_unstable();
-            sort_by_key(&mut items, |&item| item);
-            assert_eq!(items, expected);
-        }
-    }
 
     #[test]
     fn finds_the_first_bad_value_across_chunks() {

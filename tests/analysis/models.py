@@ -54,3 +54,18 @@ def many_variations_model(events, n_variations, channel=None):
     shapes = [sa.WeightVariation(f"v{at}", f"up{at}", f"down{at}") for at in range(n_variations)]
     roles = {"process": "process", "weight": "weight", "channel": channel}
     return sa.Model(events, **roles, signal="signal", systematics=shapes)
+
+
+def two_signals_model(events):
+    return model_of(events, [], signal={"mu1": "s1", "mu2": "s2"})
+
+
+LINEAR = {"even": "lin_even", "odd": "lin_odd"}
+QUADRATIC = {("even", "even"): "quad_even", ("odd", "odd"): "quad_odd", ("even", "odd"): "cross"}
+
+
+def eft_model(events, couplings=None):
+    norms = [sa.Normalization("diboson", "diboson", 0.05), sa.Normalization("top", "top", 0.1)]
+    return model_of(
+        events, norms, signal=None, couplings=couplings or sa.Couplings(LINEAR, QUADRATIC)
+    )

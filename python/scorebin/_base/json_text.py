@@ -53,17 +53,19 @@ def part(section: Any, name: str) -> Any:
     return section[name]
 
 
-def check_version(header: Any) -> None:
-    """Refuse any format version but the first."""
+def check_version(header: Any, latest: int = 1) -> int:
+    """Refuse a format version that is not known."""
     version = part(header, "format_version")
-    if version != 1 or isinstance(version, bool):
+    if version not in range(1, latest + 1) or isinstance(version, bool):
         raise ContractError(
-            f"its format_version is {version!r:.20}, and this scorebin reads version 1"
+            f"its format_version is {version!r:.20}, and this scorebin reads version "
+            f"{'1 to ' * (latest > 1)}{latest}"
         )
+    return int(version)
 
 
-def check_header(document: Any, expected: str) -> None:
-    """Refuse another kind of file, or a version that is not known."""
+def check_header(document: Any, expected: str, latest: int = 1) -> int:
+    """Refuse another kind of file, and return the version."""
     if part(document, "format") != expected:
         raise ContractError(f"its format is {document['format']!r:.40}, not {expected!r}")
-    check_version(document)
+    return check_version(document, latest)

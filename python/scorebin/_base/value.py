@@ -65,6 +65,28 @@ class Value:
         return f"<table><caption>{escape(type(self).__name__)}</caption>{rows}</table>"
 
 
+class Table(Value):
+    """A value that prints as a table."""
+
+    def _cells(self) -> list[list[str]]:
+        """The header, and then the rows."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        def line(cells: list[str], tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        header, *rows = self._cells()
+        return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
+
+
 def to_plain(value: Any) -> Any:
     """Convert nested values, arrays and mappings to the types of strict JSON."""
     if isinstance(value, Value):

@@ -2,9 +2,12 @@
 
 from scorebin.analysis._baselines import equal_width, from_edges, quantiles, transfo_d
 from scorebin.analysis._binning import Binning, CandidateScore
+from scorebin.analysis._closure import Closure, closure
 from scorebin.analysis._compare import Comparison, ComparisonRow, compare
 from scorebin.analysis._evaluation import Evaluation
+from scorebin.analysis._formats.cuts import Cuts
 from scorebin.analysis._model.binned import BinnedModel
+from scorebin.analysis._model.couplings import Couplings
 from scorebin.analysis._model.events import Model
 from scorebin.analysis._model.systematics import (
     ColumnVariation,
@@ -15,7 +18,7 @@ from scorebin.analysis._model.systematics import (
     WeightVariation,
 )
 from scorebin.analysis._optimize import BinScan, optimize_binning, rebin, scan_bins
-from scorebin.analysis._rules import EdgeRule, LookupRule, ScoreRule
+from scorebin.analysis._rules import EdgeRule, LookupRule, ScoreRule, TreeRule
 from scorebin.analysis._search.limits import BinLimits
 
 __all__ = [
@@ -24,9 +27,12 @@ __all__ = [
     "BinnedModel",
     "Binning",
     "CandidateScore",
+    "Closure",
     "ColumnVariation",
     "Comparison",
     "ComparisonRow",
+    "Couplings",
+    "Cuts",
     "EdgeRule",
     "Envelope",
     "Evaluation",
@@ -36,7 +42,9 @@ __all__ = [
     "Replicas",
     "SampleVariation",
     "ScoreRule",
+    "TreeRule",
     "WeightVariation",
+    "closure",
     "compare",
     "equal_width",
     "from_edges",

@@ -14,7 +14,7 @@ from scorebin.analysis._model.grid import MAX_CELLS, outer_edges
 from scorebin.analysis._model.source import Source
 from scorebin.analysis._request import resolve_channels
 from scorebin.analysis._rules import EdgeRule
-from scorebin.analysis._rules.base import Rules, bin_channels, bin_ranges
+from scorebin.analysis._rules.base import Rules, bin_channels, bin_ranges, bin_widths
 from scorebin.analysis._search.limits import (
     NO_LIMITS,
     BinLimits,
@@ -103,7 +103,7 @@ def equal_width(model: Source, on: Any, n_bins: int, *, fixed: Any = None) -> Bi
             wanted = np.linspace(axis.low, axis.high, n_bins + 1)
             edges = np.unique(axis.edges[np.abs(axis.edges[:, None] - wanted).argmin(axis=0)])
         rules[channel] = EdgeRule(columns[channel], edges)
-    return _binning("equal width", source, rules, fixed_rules, NO_LIMITS)
+    return from_rules("equal width", source, rules, fixed_rules, NO_LIMITS)
 
 
 def from_edges(model: Source, on: Any, edges: Any, *, fixed: Any = None) -> Binning:
@@ -114,7 +114,7 @@ def from_edges(model: Source, on: Any, edges: Any, *, fixed: Any = None) -> Binn
     if by_channel.keys() != columns.keys():
         raise ContractError(f"edges must have the channels {list(columns)}, not {list(by_channel)}")
     rules = {channel: EdgeRule(column, by_channel[channel]) for channel, column in columns.items()}
-    return _binning("given edges", source, rules, fixed_rules, NO_LIMITS)
+    return from_rules("given edges", source, rules, fixed_rules, NO_LIMITS)
 
 
 def _resolve(model: Any, on: Any, fixed: Any) -> tuple[Source, dict[str, str], Rules]:
@@ -135,8 +135,14 @@ def _on_grid(
 ) -> Binning:
     source, columns, fixed_rules = _resolve(model, on, fixed)
     grids = source._grids({channel: (column,) for channel, column in columns.items()}, MAX_CELLS)
+    yields, variances = (one[:, : len(source.processes)] for one in source._counts(grids).total())
     cells = Contents(
-        *source._counts(grids).total(), bin_channels(grids), source.processes, source._is_signal
+        yields,
+        variances,
+        bin_channels(grids),
+        source.processes,
+        source._is_signal,
+        bin_widths(grids),
     )
     allowed = allowed_segments(requirements_of(limits, cells), cells)
     rules = {}
@@ -147,10 +153,10 @@ def _on_grid(
         rules[channel] = grids[channel]._merged(
             np.searchsorted(starts, np.arange(len(signal)), "right")
         )
-    return _binning(method, source, rules, fixed_rules, limits)
+    return from_rules(method, source, rules, fixed_rules, limits)
 
 
-def _binning(method: str, model: Source, free: Rules, fixed: Rules, limits: BinLimits) -> Binning:
+def from_rules(method: str, model: Source, free: Rules, fixed: Rules, limits: BinLimits) -> Binning:
     rules = {**free, **fixed}
     result = evaluate(model, rules, limits, tuple(fixed))
     return Binning(

@@ -16,6 +16,7 @@ from scorebin._base.types import Floats, Labels
 from scorebin._base.value import Value
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
 from scorebin.analysis._formats import cpp, root
+from scorebin.analysis._formats.cuts import Cuts
 from scorebin.analysis._model.binned import BinnedModel
 from scorebin.analysis._model.groups import N_GROUPS
 from scorebin.analysis._model.source import Source, axes_of
@@ -69,6 +70,13 @@ class Binning(Value):
         The limits, and the channels that were fixed and so are exempt from them.
     candidates
         Every family of rules that was tried.
+    objective
+        What the bins were chosen for. None for baselines.
+    losses
+        For each hypothesis, its figure over that of its own best bins. With ``worst_case`` also
+        for each of several strengths.
+    shape_cost
+        For a tree or a grid, its figure over that of the free rule with as many bins.
     limit_costs
         For each limit that binds, and for ``"all"``, the factor by which it raises the error.
     given_sigma
@@ -90,6 +98,9 @@ class Binning(Value):
     candidates: tuple[CandidateScore, ...]
     _replicates: Floats
     _fingerprint: Floats | None
+    objective: str | None = None
+    losses: dict[str, float] = field(default_factory=dict)
+    shape_cost: float | None = None
     limit_costs: dict[str, float] = field(default_factory=dict)
     given_sigma: float | None = None
     flow: dict[str, float] = field(default_factory=dict)
@@ -217,18 +228,23 @@ class Binning(Value):
             name, self.rules, self.channel_column is not None or len(self.rules) > 1
         )
 
+    def cuts(self) -> Cuts:
+        """Return edges, a tree or a grid as a table of cuts, and as selections."""
+        return Cuts.of(self.rules, self.channel_column)
+
     def to_json(self) -> str:
         """Return the binning as JSON, from which every number comes back bit for bit."""
-        header = {"format": _FORMAT, "format_version": 1}
-        # A list, because tools that sort a JSON object's keys would renumber the bins.
-        rules = [{"channel": name, **rule.to_dict()} for name, rule in self.rules.items()]
-        content = {
-            **self.to_dict(),
-            "rules": rules,
+        figures: dict[str, Any] = self.to_dict() | {
             "replicates": self._replicates,
             "fingerprint": self._fingerprint,
         }
-        return json_text.dumps({**header, **content}) + "\n"
+        # A list, because tools that sort a JSON object's keys would renumber the bins.
+        rules = [{"channel": name, **rule} for name, rule in figures.pop("rules").items()]
+        rule = {"channel_column": figures.pop("channel_column"), "rules": rules}
+        return (
+            json_text.dumps({"format": _FORMAT, "format_version": 2, **rule, "figures": figures})
+            + "\n"
+        )
 
     def save(self, path: AnyPath) -> Path:
         """Write `to_json` at exactly this path, replacing any file there in one step."""
@@ -284,6 +300,10 @@ class Binning(Value):
             counts = as_counts(observed, sizes, "observed")
         return templates.with_observed(counts)
 
+    def __str__(self) -> str:
+        is_cut = len(self.columns) > 1 and all(rule._boxes for rule in self.rules.values())
+        return f"{self!r}\n{self.cuts()}" if is_cut else repr(self)
+
     def _summary(self) -> dict[str, object]:
         shown: dict[str, object] = {
             "method": self.method,
@@ -296,7 +316,9 @@ class Binning(Value):
             shown["edges"] = " ".join(edge_texts(self.edges))
         shown |= {"sigma": self.sigma, "sigma_error": self.sigma_error, "held_out": self.held_out}
         extras = {name: getattr(self, name) for name in ("given_sigma", "certified_gap", "flow")}
-        extras["limit_costs"] = {name: round(cost, 3) for name, cost in self.limit_costs.items()}
+        extras["shape_cost"] = self.shape_cost
+        for title, costs in (("limit_costs", self.limit_costs), ("losses", self.losses)):
+            extras[title] = {name: round(cost, 3) for name, cost in costs.items()}
         return shown | {name: value for name, value in extras.items() if value not in (None, {})}
 
 
@@ -304,8 +326,14 @@ def _number(saved: Any) -> float | None:
     return None if saved is None else float(saved)
 
 
+def _numbers(saved: Any) -> dict[str, float]:
+    return {name: float(value) for name, value in dict(saved).items()}
+
+
 def _from_document(saved: Mapping[str, Any]) -> Binning:
-    json_text.check_header(saved, _FORMAT)
+    # Version 1 has its figures beside the rule.
+    if json_text.check_header(saved, _FORMAT, latest=2) > 1:
+        saved = {**saved["figures"], **saved}
     rules = {rule["channel"]: rule_from_dict(rule) for rule in saved["rules"]}
     names = [*rules, saved["method"], saved["channel_column"] or ""]
     if not rules or len(rules) < len(saved["rules"]) or not all(isinstance(n, str) for n in names):
@@ -329,9 +357,10 @@ def _from_document(saved: Mapping[str, Any]) -> Binning:
         _fingerprint=None
         if saved.get("fingerprint") is None
         else np.array(saved["fingerprint"], float),
-        limit_costs={
-            name: float(cost) for name, cost in dict(saved.get("limit_costs", {})).items()
-        },
+        objective=saved.get("objective", "sigma" if saved["candidates"] else None),
+        losses=_numbers(saved.get("losses", {})),
+        shape_cost=_number(saved.get("shape_cost")),
+        limit_costs=_numbers(saved.get("limit_costs", {})),
         given_sigma=_number(saved.get("given_sigma")),
-        flow={name: float(amount) for name, amount in dict(saved.get("flow", {})).items()},
+        flow=_numbers(saved.get("flow", {})),
     )

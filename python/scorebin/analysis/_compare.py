@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 
 from scorebin._base.progress import counted, shows_progress
-from scorebin._base.value import Value
+from scorebin._base.value import Table, Value
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._evaluation import fingerprint
 from scorebin.analysis._model.binned import as_source
 from scorebin.analysis._model.groups import jackknife_error, paired_error
+from scorebin.analysis._objectives import ObjectiveName, as_objective
 from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits
 from scorebin.errors import ContractError
 
@@ -26,8 +26,11 @@ class ComparisonRow(Value):
     ----------
     sigma, sigma_error
         The uncertainty on the signal strength, and its jackknife error.
+    figure, figure_error
+        The same of the objective: a sigma, an expected limit or a significance. For a volume it is
+        the root of the determinant, per parameter.
     ratio, ratio_error
-        ``sigma`` over the first binning's, and the error of that ratio. Both use the same events,
+        ``figure`` over the first binning's, and the error of that ratio. Both use the same events,
         so it is usually far smaller than the two errors suggest.
     events
         ``"new"`` if these events did not choose the binning. Otherwise ``"cross-validated"`` if
@@ -41,6 +44,8 @@ class ComparisonRow(Value):
     n_bins: int
     sigma: float
     sigma_error: float
+    figure: float
+    figure_error: float
     ratio: float
     ratio_error: float
     events: str
@@ -48,34 +53,26 @@ class ComparisonRow(Value):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Value):
+class Comparison(Table):
     """A table of binnings; print it, or index it by name."""
 
     rows: tuple[ComparisonRow, ...]
+    objective: str = "sigma"
 
     def __getitem__(self, name: str) -> ComparisonRow:
         return {row.name: row for row in self.rows}[name]
 
     def _cells(self) -> list[list[str]]:
-        cells = [["binning", "bins", "sigma(mu)", "ratio to first", "events", "limits broken"]]
+        title = {"sigma": "sigma(mu)", "discovery": "significance"}.get(
+            self.objective, self.objective
+        )
+        cells = [["binning", "bins", title, "ratio to first", "events", "limits broken"]]
         for row in self.rows:
-            sigma = f"{row.sigma:.4g} ± {row.sigma_error:.2g}"
+            sigma = f"{row.figure:.4g} ± {row.figure_error:.2g}"
             ratio = f"{row.ratio:.3f} ± {row.ratio_error:.3f}" if len(cells) > 1 else "1"
             broken = ", ".join(row.broken_limits) or "none"
             cells.append([row.name, str(row.n_bins), sigma, ratio, row.events, broken])
         return cells
-
-    def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
-
-    def _repr_html_(self) -> str:
-        def line(cells: list[str], tag: str) -> str:
-            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-        header, *rows = self._cells()
-        return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
 
 
 @shows_progress
@@ -83,6 +80,7 @@ def compare(
     model: Any,
     binnings: Mapping[str, Binning] | Iterable[Binning],
     *,
+    objective: ObjectiveName = "sigma",
     limits: BinLimits = DEFAULT_LIMITS,
 ) -> Comparison:
     """Tabulate binnings on one model, each against the first, with paired errors.
@@ -95,10 +93,12 @@ def compare(
         The events on which to compare.
     binnings
         Binnings by name, or a list of them, named by their methods.
+    objective
+        The figure to compare, as in `optimize_binning`.
     limits
         The limits against which every binning is checked.
     """
-    source = as_source(model)
+    source, wanted = as_source(model), as_objective(objective)
     named = (
         list(binnings.items())
         if isinstance(binnings, Mapping)
@@ -120,10 +120,16 @@ def compare(
             known is not None and np.isclose(known[known > 0, None], found, rtol=1e-9, atol=0).any()
         ):
             events = "training"
-        first = first or (sigma, replicates)
-        ratio = sigma / first[0]
-        error = ratio * paired_error(replicates, first[1])
-        broken = tuple(result.broken_limits)
-        row = (binning.n_bins, sigma, jackknife_error(replicates), ratio, error, events, broken)
-        rows.append(ComparisonRow(str(name), *row))
-    return Comparison(tuple(rows))
+        judged = result._judged(wanted)
+        # Cross-validation changes any figure about as it does the error.
+        with np.errstate(invalid="ignore"):
+            changes = np.nan_to_num(
+                [sigma / result.sigma, *(replicates / result._replicates)], nan=1
+            )
+        figures = (np.append(judged.figure, judged.replicates) * changes) ** wanted.power
+        first = figures if first is None else first
+        ratio = float(figures[0]) / float(first[0])
+        error, broken = ratio * paired_error(figures[1:], first[1:]), tuple(result.broken_limits)
+        own = (sigma, jackknife_error(replicates), float(figures[0]), jackknife_error(figures[1:]))
+        rows.append(ComparisonRow(str(name), binning.n_bins, *own, ratio, error, events, broken))
+    return Comparison(tuple(rows), wanted.name)

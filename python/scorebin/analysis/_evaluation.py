@@ -1,6 +1,9 @@
 """What a binning gives on a model: its templates, and the fit's uncertainty."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,13 +13,15 @@ from scorebin._base.threads import serial_blas
 from scorebin._base.types import Floats
 from scorebin._base.value import Value
 from scorebin.analysis._model.binned import as_source
-from scorebin.analysis._model.groups import jackknife_error
+from scorebin.analysis._model.groups import Counts, jackknife_error
 from scorebin.analysis._model.source import Source
-from scorebin.analysis._objectives.base import interests
-from scorebin.analysis._objectives.sigma import Sigma, covariance_of_interests
-from scorebin.analysis._rules.base import Rules, bin_channels
+from scorebin.analysis._objectives.base import Objective
+from scorebin.analysis._objectives.discovery import Discovery
+from scorebin.analysis._objectives.limit import Limit
+from scorebin.analysis._objectives.sigma import Sigma
+from scorebin.analysis._rules.base import Rules, bin_channels, bin_widths
+from scorebin.analysis._search.judging import Judged
 from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
-from scorebin.analysis._search.search import Judged
 from scorebin.errors import ContractError
 from scorebin.likelihood import Likelihood
 from scorebin.likelihood._engine import Engine
@@ -32,8 +37,8 @@ class Evaluation(Value):
     ----------
     sigma
         The uncertainty on the signal strength with every nuisance and the simulation's error
-        profiled; infinite if these bins cannot measure it. For several strengths it is the
-        geometric mean of `sigmas`.
+        profiled; infinite if these bins cannot measure it. For several strengths or
+        hypotheses it is the geometric mean of `sigmas`.
     sigma_error
         The jackknife error of ``sigma`` from the finite simulation.
     statistical_sigma
@@ -60,6 +65,7 @@ class Evaluation(Value):
     broken_limits: dict[str, tuple[int, ...]]
     notes: tuple[Note, ...] = field(repr=False)
     _templates: Templates
+    _counts: Counts
     _replicates: Floats
 
     _derived: ClassVar[tuple[str, ...]] = ("signal", "background", "impacts")
@@ -77,19 +83,45 @@ class Evaluation(Value):
     @property
     def sigmas(self) -> dict[str, float]:
         """The uncertainty on each parameter of interest, with the others profiled."""
-        engine = self._engine()
-        names = (engine.parameters[at].name for at in interests(engine))
-        return dict(
-            zip(names, np.sqrt(covariance_of_interests(engine).diagonal()).tolist(), strict=True)
+        return self._by_interest(Sigma().figures(self._engine()))
+
+    @cached_property
+    def expected_limits(self) -> dict[str, float]:
+        """The median CLs limit at 95% on each strength or hypothesis, without a signal."""
+        return self._by_interest(Limit().figures(Engine(self._templates)))
+
+    @cached_property
+    def significances(self) -> dict[str, float]:
+        """The expected significance of each strength or hypothesis."""
+        return self._by_interest(1 / Discovery().figures(Engine(self._templates)))
+
+    @property
+    def expected_limit(self) -> float:
+        """The geometric mean of `expected_limits`."""
+        return _geometric_mean(self.expected_limits.values())
+
+    @property
+    def significance(self) -> float:
+        """The geometric mean of `significances`."""
+        return _geometric_mean(self.significances.values())
+
+    @property
+    def correlations(self) -> Floats:
+        """The correlations of the parameters of interest, in the order of `sigmas`."""
+        covariance = Linearised.of(self._engine()).covariance(
+            np.arange(len(self._templates.single().interests))
         )
+        errors = np.sqrt(covariance.diagonal())
+        with np.errstate(invalid="ignore"):
+            return np.asarray(covariance / errors / errors[:, None])
 
     @property
     def impacts(self) -> dict[str, float]:
-        """How far the first parameter of interest moves when another moves by its fitted error.
+        """How far the first strength or hypothesis moves when a parameter moves by its error.
 
         The largest comes first.
         """
-        engine = self._engine()
+        engine, _ = next(self._engine().fits())
         fit = Linearised.of(engine)
         covariance = covariance_of(fit.information())
         shifts, impacts = covariance[0] / np.sqrt(covariance.diagonal()), dict[str, float]()
@@ -102,6 +134,12 @@ class Evaluation(Value):
         """Return the full likelihood, which is that of the exported workspace."""
         return Likelihood(self._templates)
 
+    def _judged(self, objective: Objective) -> Judged:
+        return Judged(objective, self._engine(), self._counts)
+
+    def _by_interest(self, figures: Floats) -> dict[str, float]:
+        return dict(zip(self._templates.interests, figures.tolist(), strict=True))
+
     def _engine(self) -> Engine:
         return Engine(self._templates, as_stated=True)
 
@@ -113,6 +151,10 @@ class Evaluation(Value):
         return super()._summary() | {
             what.replace("-", "_"): tuple(names) for what, names in changed.items()
         }
+
+
+def _geometric_mean(values: Collection[float]) -> float:
+    return math.prod(value ** (1 / len(values)) for value in values)
 
 
 def fingerprint(templates: Templates) -> Floats:
@@ -148,20 +190,22 @@ def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, 
         bin_channels(rules),
         templates.processes,
         templates.is_signal,
+        bin_widths(rules),
     )
     channels = np.array(list(rules))[contents.channels]
     broken = {
         title: np.flatnonzero(bins & ~np.isin(channels, fixed))
         for title, bins in broken_limits(limits, contents).items()
     }
-    exact = fit.only(fit.columns_of(interests(engine)))._replace(simulation=0 * fit.simulation)
+    exact = [
+        Linearised.of(own).statistical_sigma(len(own.templates.interests), at)
+        for own, at in engine.fits()
+    ]
     folded = fit.parameters[np.count_nonzero(~engine.is_fixed) :]
     return Evaluation(
         sigma=judged.figure,
         sigma_error=jackknife_error(judged.replicates),
-        statistical_sigma=float(
-            np.exp(np.log(exact.covariance(np.arange(len(exact.parameters))).diagonal()).mean() / 2)
-        ),
+        statistical_sigma=_geometric_mean(exact),
         processes=templates.processes,
         yields=contents.yields,
         variances=contents.variances,
@@ -172,5 +216,6 @@ def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, 
             *(Note(engine.parameters[at].name, "", "", "same-sided") for at in folded),
         ),
         _templates=templates,
+        _counts=counts,
         _replicates=judged.replicates,
     )

@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from scorebin._base.progress import counted, shows_progress
-from scorebin._base.settings import as_number
+from scorebin._base.settings import as_flag, as_number
 from scorebin._base.threads import serial_blas
 from scorebin._base.types import Floats
 from scorebin._base.value import Value
+from scorebin.analysis._baselines import from_rules
 from scorebin.analysis._binning import Binning, CandidateScore
 from scorebin.analysis._evaluation import fingerprint
 from scorebin.analysis._formats.histograms import Flow
@@ -20,14 +21,15 @@ from scorebin.analysis._model.declaration import check_known
 from scorebin.analysis._model.groups import jackknife_error
 from scorebin.analysis._model.source import Source
 from scorebin.analysis._model.systematics import Systematic
+from scorebin.analysis._objectives import ObjectiveName
 from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._request import as_budget, as_request, listed_channels
 from scorebin.analysis._search.cells import Request
-from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits
+from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits, as_limits
+from scorebin.analysis._search.members import member_losses
 from scorebin.analysis._search.runs import LimitsError
 from scorebin.analysis._search.search import Choice, Search, Trial, choose, fewest_bins
 from scorebin.errors import ContractError, RefusalError
-from scorebin.likelihood._engine import Engine
 
 _BUDGETS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _TOLERANCE = 0.02
@@ -53,13 +55,16 @@ class BinScan(Value):
     training_sigma: Floats
     binnings: tuple[Binning, ...] = field(repr=False)
     _fields: list[list[Trial]]
+    _worst_case: bool
 
     def smallest(self, tolerance: float = _TOLERANCE) -> Binning:
         """Return the fewest bins within ``tolerance`` of the best error, as ``"auto"`` does.
 
         The errors that count are those of smooth templates, so no fluctuation picks the number.
         """
-        return _binning(fewest_bins(self._fields, as_number(tolerance, "tolerance", 0)))
+        return _binning(
+            fewest_bins(self._fields, as_number(tolerance, "tolerance", 0)), self._worst_case
+        )
 
 
 @shows_progress
@@ -68,13 +73,17 @@ def optimize_binning(
     on: Any,
     n_bins: int | Mapping[Any, int] | Literal["auto"] = "auto",
     *,
+    objective: ObjectiveName | None = None,
+    worst_case: bool = False,
+    shape: Literal["tree", "grid"] | None = None,
+    discriminant: str | None = None,
     limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
     folds: int | None = 10,
     seed: int = 0,
 ) -> Binning:
-    """Choose the bins that minimise the uncertainty on the signal strength.
+    """Choose the bins that give the best error, limit or significance.
 
     The bins are placed on smooth estimates of the templates, so that they cannot follow the
     fluctuations of the simulation, and are then filled with its events.
@@ -88,6 +97,19 @@ def optimize_binning(
     n_bins
         The number of bins, shared among the channels that are not fixed. A dict gives each its
         own. ``"auto"`` takes the fewest that come within 2% of the best error; see `scan_bins`.
+    objective
+        ``"sigma"`` is the error, ``"limit"`` the expected upper limit, and ``"discovery"`` the
+        expected significance. Several strengths or hypotheses combine by the geometric mean, and
+        ``"volume"`` is the determinant of their covariance. By default the bins serve both the
+        error and the limit, so the signal's cross section may be arbitrary.
+    worst_case
+        Whether to minimise the largest loss of any hypothesis or strength against its own best
+        bins, in place of the mean.
+    shape
+        With several observables, ``"tree"`` gives bins that are plain cuts, and ``"grid"`` edges on
+        each of two or three. A grid may have fewer bins than ``n_bins``.
+    discriminant
+        An observable in whose edges a tree ends: no cut on another follows a cut on it.
     limits
         What every optimised bin must satisfy.
     fixed
@@ -100,18 +122,29 @@ def optimize_binning(
         The number of cross-validation folds, from 2 to 20. None returns the best binning of
         these very events, fluctuations included, whose sigma is then optimistic.
     seed
-        Seeds the folds.
+        Seeds the folds, and a network if one is trained.
 
     Raises
     ------
     RefusalError
         If no such bins keep the limits. The message names the limit that binds.
     """
-    request = as_request(model, on, limits, fixed, decimals, folds, seed)
+    request = as_request(
+        model,
+        on,
+        objective=objective,
+        shape=shape,
+        discriminant=discriminant,
+        limits=limits,
+        fixed=fixed,
+        decimals=decimals,
+        folds=folds,
+        seed=seed,
+    )
     if isinstance(n_bins, str) and n_bins == "auto":
-        return _binning(fewest_bins(_fields(request, None), _TOLERANCE))
+        return _binning(fewest_bins(_fields(request, None), _TOLERANCE), worst_case)
     budget = as_budget(n_bins, request)
-    return _binning(choose(Search(request, sum(budget)).trials(budget)))
+    return _binning(choose(Search(request, sum(budget)).trials(budget)), worst_case)
 
 
 @shows_progress
@@ -120,6 +153,10 @@ def scan_bins(
     on: Any,
     n_bins: Iterable[int] | None = None,
     *,
+    objective: ObjectiveName | None = None,
+    worst_case: bool = False,
+    shape: Literal["tree", "grid"] | None = None,
+    discriminant: str | None = None,
     limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     decimals: int | None = None,
@@ -130,11 +167,25 @@ def scan_bins(
 
     Budgets that break the limits, or are too small to measure the signal, are left out.
     """
-    fields = _fields(as_request(model, on, limits, fixed, decimals, folds, seed), n_bins)
+    fields = _fields(
+        as_request(
+            model,
+            on,
+            objective=objective,
+            shape=shape,
+            discriminant=discriminant,
+            limits=limits,
+            fixed=fixed,
+            decimals=decimals,
+            folds=folds,
+            seed=seed,
+        ),
+        n_bins,
+    )
     found, refusal = {}, None
     for trials in counted(fields):
         try:
-            found[sum(trials[0].budget)] = _binning(choose(trials))
+            found[sum(trials[0].budget)] = _binning(choose(trials), worst_case)
         except RefusalError as error:
             refusal = error
     if refusal and not found:
@@ -142,7 +193,7 @@ def scan_bins(
     sigma, errors, training = np.array(
         [(b.sigma, b.sigma_error, b.training_sigma) for b in found.values()]
     ).T
-    return BinScan(tuple(found), sigma, errors, training, tuple(found.values()), fields)
+    return BinScan(tuple(found), sigma, errors, training, tuple(found.values()), fields, worst_case)
 
 
 def _fields(request: Request, n_bins: Iterable[int] | None) -> list[list[Trial]]:
@@ -164,7 +215,11 @@ def _fields(request: Request, n_bins: Iterable[int] | None) -> list[list[Trial]]
 
 
 @serial_blas()
-def _binning(choice: Choice) -> Binning:
+def _binning(choice: Choice, worst_case: bool) -> Binning:
+    templates, losses = choice.winner.templates, {}
+    if len(templates.interests) > 1 and (as_flag(worst_case, "worst_case") or templates.family):
+        choice, found = member_losses(choice, worst_case=worst_case)
+        losses = dict(zip(templates.interests, found.tolist(), strict=True))
     winner, request, sigma = choice.winner, choice.winner.request, Sigma()
     scores = {
         trial: CandidateScore(
@@ -185,7 +240,10 @@ def _binning(choice: Choice) -> Binning:
         limits=request.limits,
         fixed=tuple(request.fixed),
         candidates=tuple(scores.values()),
+        objective=request.objective.name,
         limit_costs=winner.limit_costs(),
+        shape_cost=winner.search.shape_cost(winner),
+        losses=losses,
         _replicates=quoted.replicates,
         _fingerprint=fingerprint(winner.templates),
     )
@@ -197,10 +255,15 @@ def rebin(
     n_bins: int | Mapping[Any, int] | Literal["auto"] = "auto",
     *,
     signal: Any = None,
+    hypotheses: Any = None,
     systematics: Iterable[Systematic] = (),
     flow: Flow = "merge",
     smooth: bool = True,
     merge: Mapping[Any, Any] | None = None,
+    objective: ObjectiveName | None = None,
+    worst_case: bool = False,
+    shape: Literal["tree", "grid"] | None = None,
+    discriminant: str | None = None,
     limits: BinLimits = DEFAULT_LIMITS,
     fixed: Any = None,
     folds: int | None = 10,
@@ -216,34 +279,48 @@ def rebin(
     histograms
         A pyhf workspace or its dict, a `BinnedModel`, or what `BinnedModel` or its ``from_hist``
         takes.
-    signal, systematics, flow, smooth
+    signal, hypotheses, systematics, flow, smooth
         For histograms, as in `BinnedModel`. A workspace has its own.
     merge
         ``{name: channels}`` treats channels of one bin each, in this order, as the bins of one.
         In an export each new bin is a channel again, named after those that it holds.
-    n_bins, limits, fixed, folds, seed
+    n_bins, objective, worst_case, shape, discriminant, limits, fixed, folds, seed
         As in `optimize_binning`, except that a channel in the list ``fixed`` keeps its bins.
     """
     systematics = tuple(systematics)
     if isinstance(histograms, BinnedModel) or is_workspace(histograms):
-        if signal is not None or systematics:
+        if signal is not None or hypotheses is not None or systematics:
             raise ContractError("a workspace or a model has its own signal and systematics")
         model = (
             histograms if isinstance(histograms, BinnedModel) else BinnedModel.from_pyhf(histograms)
         )
     else:
         read = BinnedModel if isinstance(histograms, Mapping) else BinnedModel.from_hist
-        model = read(histograms, signal=signal, systematics=systematics, flow=flow, smooth=smooth)
+        model = read(
+            histograms,
+            signal=signal,
+            hypotheses=hypotheses,
+            systematics=systematics,
+            flow=flow,
+            smooth=smooth,
+        )
     model = model._joined(merge) if merge else model
     given = model._own_rules()
     if not isinstance(fixed, Mapping):
         check_known(listed_channels(fixed), model.channels, "fixed", "channel")
         fixed = {channel: given[channel] for channel in listed_channels(fixed)}
-    options: dict[str, Any] = {"limits": limits, "fixed": fixed, "folds": folds, "seed": seed}
-    binning = optimize_binning(model, model.observable, n_bins, **options)
-    with serial_blas():
-        given_sigma = float(
-            np.exp(Sigma().loss(Engine(model._tally(given).templates, as_stated=True)))
-        )
+    uncut = from_rules("given bins", model, given, {}, as_limits(limits))
+    # A bin that is its whole channel has nothing to merge with, whichever limits it breaks.
+    result = uncut.evaluate(model)
+    for channel in (result.channels[at] for bins in result.broken_limits.values() for at in bins):
+        fixed = {channel: given[channel], **fixed} if given[channel].n_bins == 1 else fixed
+    options: dict[str, Any] = {"objective": objective, "worst_case": worst_case, "shape": shape}
+    options |= {"discriminant": discriminant, "limits": limits, "fixed": fixed, "folds": folds}
+    is_settled = len(fixed) == len(given) == uncut.n_bins
+    binning = (
+        uncut
+        if is_settled
+        else optimize_binning(model, model.observable, n_bins, seed=seed, **options)
+    )
     flows = {process: amount for process, amount in model.flow.items() if amount}
-    return replace(binning, given_sigma=given_sigma, flow=flows, _histograms=model)
+    return replace(binning, given_sigma=uncut.sigma, flow=flows, _histograms=model)

@@ -15,7 +15,6 @@ from scorebin.analysis._binning import Binning
 from scorebin.analysis._evaluation import Evaluation
 from scorebin.analysis._model.declaration import check_known
 from scorebin.analysis._model.events import Model
-from scorebin.analysis._objectives.base import interests
 from scorebin.analysis._optimize import BinScan
 from scorebin.analysis._rules.base import bin_ranges, edge_texts
 from scorebin.analysis._tables.rows import EventRows
@@ -84,7 +83,7 @@ def plot_templates(binning: Binning, model: Any = None, *, ax: Axes | None = Non
 def _background_errors(result: Evaluation) -> Floats:
     engine = Engine(result._templates, as_stated=True, is_additive=True)
     point = engine.initial.copy()
-    point[interests(engine)] = 0
+    point[: len(engine.templates.interests)] = 0
     fit = Linearised.of(engine, point)
     priors = np.divide(1, fit.precisions, out=0 * fit.precisions, where=fit.precisions > 0)
     return np.asarray(np.sqrt(fit.simulation + fit.slopes**2 @ priors))

@@ -5,10 +5,13 @@ from scorebin.datasets._workloads import (
     ANALYSIS_NORMS,
     ANALYSIS_YIELDS,
     analysis,
+    eft,
+    four_vectors,
     gaussian,
     heavy_tails,
     peak,
     templates,
+    two_signals,
 )
 
 __all__ = [
@@ -17,9 +20,12 @@ __all__ = [
     "MixtureProblem",
     "MixtureSample",
     "analysis",
+    "eft",
+    "four_vectors",
     "gaussian",
     "heavy_tails",
     "peak",
     "signal_background_shape",
     "templates",
+    "two_signals",
 ]

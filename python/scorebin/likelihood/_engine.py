@@ -1,6 +1,7 @@
 """Templates as the core's likelihood."""
 
 import copy
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,7 +45,7 @@ class Engine:
     def __init__(
         self, templates: Templates, *, as_stated: bool = False, is_additive: bool = False
     ) -> None:
-        self.templates, self._is_additive = templates, is_additive
+        self.templates, self._as_stated, self._is_additive = templates, as_stated, is_additive
         parameters, samples = list(templates.parameters), []
         # For each cell: the errors that are added, those of its own factor, and whose factor it is.
         shares: list[Floats] = []
@@ -89,6 +90,17 @@ class Engine:
         other._structure = self._structure_of(samples)
         other._fill(yields, variances)
         return other
+
+    def fits(self) -> "Iterator[tuple[Engine, int]]":
+        """For each parameter of interest, the fit that measures it and its place there."""
+        for at in range(len(self.templates.interests)):
+            if not self.templates.family:
+                yield self, at
+                continue
+            member = Engine(
+                self.templates.member(at), as_stated=self._as_stated, is_additive=self._is_additive
+            )
+            yield member.refilled(self.yields, self.variances), 0
 
     def _structure_of(self, samples: list[CoreSample]) -> _core.Structure:
         n_bins, no_prior = self.templates.n_bins, np.zeros((0, len(self.parameters)))

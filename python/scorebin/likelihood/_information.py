@@ -73,6 +73,11 @@ class Linearised(NamedTuple):
             parameters=self.parameters[columns],
         )
 
+    def statistical_sigma(self, n_interests: int, at: int) -> float:
+        """The error of one of the first columns, if all nuisances and templates were exact."""
+        exact = self.only(np.arange(n_interests))._replace(simulation=0 * self.simulation)
+        return math.sqrt(exact.covariance(np.array([at]))[0, 0])
+
     def information(self) -> Floats:
         roots = self.slopes / np.sqrt(self.usable_variances)[:, None]
         return np.asarray(roots.T @ roots + np.diag(self.precisions))
@@ -111,10 +116,10 @@ class Linearised(NamedTuple):
 
 def covariance_of(information: Floats) -> Floats:
     """The inverse, in which a direction without information gets a huge, finite variance."""
-    diagonal = information.diagonal()
+    diagonal = information.diagonal(axis1=-2, axis2=-1)
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    scales = scale[:, None] * scale
-    return np.asarray(np.linalg.inv(information / scales + 1e-13 * np.eye(len(scale))) / scales)
+    scales, ridge = scale[..., None] * scale[..., None, :], 1e-13 * np.eye(scale.shape[-1])
+    return np.asarray(np.linalg.inv(information / scales + ridge) / scales)
 
 
 def triangle_of(design: Floats) -> Floats:

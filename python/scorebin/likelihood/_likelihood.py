@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +37,15 @@ class Likelihood(Value):
     _templates: Templates
 
     _derived = ("names", "channels", "initial")
+
+    def __post_init__(self) -> None:
+        self._templates.single()
+
+    @classmethod
+    def _of(cls, engine: Engine) -> Self:
+        made = cls(engine.templates)
+        made._set(_engine=engine)
+        return made
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -113,7 +122,7 @@ class Likelihood(Value):
         confidence_level
             One minus the CLs at the limit.
         """
-        index = self._index(parameter)
+        index = self._strength(parameter)
         level = as_number(confidence_level, "confidence_level", above=0.5, below=1)
         observed, point, converged = None, self._point({index: 0.0}), True
         data = self._engine.asimov(point)
@@ -152,13 +161,27 @@ class Likelihood(Value):
         RefusalError
             If a fit does not converge.
         """
-        index = self._index(parameter)
+        index = self._strength(parameter)
         best, null = self._with_and_without(
             self._deviance(counts).within(index, 0, math.inf), index
         )
         if not (best.converged and null.converged):
             raise RefusalError("a fit behind the significance did not converge: check fit(counts)")
         return math.sqrt(max(null.deviance - best.deviance, 0.0)) if best.point[index] > 0 else 0.0
+
+    def _median_limit(self, index: int) -> float:
+        """The middle of the band of ``upper_limit()``."""
+        point = self._point({self._strength(index): 0.0})
+        asimov = self._exclusion(self._engine.asimov(point), point, index)
+        return expected_limit(asimov, 0.95, 0, 2 * float(self._resolutions[index]))
+
+    def _strength(self, parameter: Key) -> int:
+        if self._engine.parameters[index := self._index(parameter)].is_coupling:
+            raise ContractError(
+                f"{self.names[index]!r} is a coupling, which has no CLs limit or significance: "
+                "take an interval from fit()"
+            )
+        return index
 
     def _with_and_without(self, deviance: Deviance, index: int) -> tuple[Minimum, Minimum]:
         best = self._check_possible(deviance, deviance.minimise(self._engine.initial))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin._base.types import Floats, Indices
+from scorebin.errors import ContractError
 
 
 class Constraint(NamedTuple):
@@ -27,6 +28,8 @@ class Parameter(NamedTuple):
     bounds: tuple[float, float] = (-math.inf, math.inf)
     is_interest: bool = False
     is_fixed: bool = False
+    is_coupling: bool = False
+    """Whether it is of interest, but no strength: the yields are quadratic in it."""
 
 
 class Norms(NamedTuple):
@@ -101,6 +104,16 @@ class Sample(NamedTuple):
     @property
     def variances(self) -> Floats:
         return sum((error.variances for error in self.errors), np.zeros(len(self.yields)))
+
+    def renumbered(self, places: Indices) -> Self:
+        """The same, with each parameter at ``places[old]``."""
+        return self._replace(
+            norms=self.norms._replace(parameters=places[self.norms.parameters]),
+            shapes=self.shapes._replace(parameters=places[self.shapes.parameters]),
+            factors=tuple(int(places[at]) for at in self.factors),
+            bin_factors=tuple(places[own] for own in self.bin_factors),
+            smoothed=tuple(int(places[at]) for at in self.smoothed),
+        )
 
     def sides(self) -> Iterator[tuple[int, Floats, Floats]]:
         """Each parameter of a norm or a shape, and the yields when it is at -1 and at 1."""
@@ -192,6 +205,42 @@ class Templates:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Named sets of nuisances."""
     notes: tuple[Note, ...] = ()
+    doubts: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For each nuisance that holds what smoothing left unknown, each variation's share of it."""
+    family: str | None = None
+    """If the parameters of interest are hypotheses, one true at a time, their strength's name."""
+
+    @property
+    def interests(self) -> tuple[str, ...]:
+        """The parameters of interest, which come first."""
+        return tuple(one.name for one in self.parameters if one.is_interest)
+
+    def member(self, at: int) -> Self:
+        """One hypothesis of a family."""
+        size = len(self.interests)
+        others = set(range(size)) - {at}
+        places = np.maximum(np.arange(len(self.parameters)) - size + 1, 0)
+        channels = tuple(
+            c._replace(
+                samples=tuple(
+                    s.renumbered(places) for s in c.samples if others.isdisjoint(s.factors)
+                )
+            )
+            for c in self.channels
+        )
+        strength = self.parameters[at]._replace(name=self.family or "")
+        return replace(
+            self, parameters=(strength, *self.parameters[size:]), channels=channels, family=None
+        )
+
+    def single(self) -> Self:
+        """The templates, if they are one fit."""
+        if self.family:
+            raise ContractError(
+                "only one of the hypotheses is true at a time: pass "
+                f"model.hypothesis({self.interests[0]!r})"
+            )
+        return self
 
     @property
     def n_bins(self) -> int:

@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::ROWS_PER_TASK;
-use super::lanes::{padded, product, write_rows};
+use super::lanes::{gate, multiply, padded, product, write_rows};
 use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::support::simd::{Lane, Pack, TILE};
@@ -22,12 +22,15 @@ pub struct Axis {
     pub scale: f64,
 }
 
-/// The features: 1, each axis, products of two axes, and hinges `max(0, axis - knot)`.
+/// The features: 1, each axis, products of two axes, hinges `max(0, axis - knot)`, and the last
+/// layer of a network on all of those.
 #[derive(Debug, Clone)]
 pub struct Basis {
     axes: Vec<Axis>,
     products: Vec<(usize, usize)>,
     hinges: Vec<(usize, f64)>,
+    /// Each layer's weights as `[output][1 + input]`, and its number of outputs.
+    layers: Vec<(Vec<f64>, usize)>,
 }
 
 impl Basis {
@@ -45,11 +48,32 @@ impl Basis {
             axes,
             products,
             hinges,
+            layers: Vec::new(),
         })
     }
 
-    pub fn n_features(&self) -> usize {
+    pub fn with_layer(mut self, weights: Vec<f64>) -> Result<Self> {
+        let n_inputs = self.layers.last().map_or(self.n_plain(), |last| 1 + last.1);
+        if weights.is_empty() || !weights.len().is_multiple_of(n_inputs) {
+            return Err(Error::Input("a layer does not fit the one before".into()));
+        }
+        let n_outputs = weights.len() / n_inputs;
+        self.layers.push((weights, n_outputs));
+        Ok(self)
+    }
+
+    fn n_plain(&self) -> usize {
         1 + self.axes.len() + self.products.len() + self.hinges.len()
+    }
+
+    pub fn n_features(&self) -> usize {
+        self.n_plain() + self.layers.last().map_or(0, |last| last.1)
+    }
+
+    /// Room for the features of a tile, followed by that for the hidden layers.
+    pub(super) fn lanes(&self) -> Vec<Lane> {
+        let hidden: usize = self.layers.iter().map(|layer| 1 + layer.1).sum();
+        vec![Lane([1.0; TILE]); self.n_features() + hidden]
     }
 
     /// The features of every row, as `[row][feature]`.
@@ -61,7 +85,30 @@ impl Basis {
 
     /// The features of up to a tile of rows.
     #[inline(always)]
-    pub(super) fn fill<S: Simd>(
+    pub(super) fn fill<'a, S: Simd>(
+        &self,
+        simd: S,
+        columns: &[&[f64]],
+        rows: Range<usize>,
+        lanes: &'a mut [Lane],
+    ) -> &'a [Lane] {
+        let (features, mut hidden) = lanes.split_at_mut(self.n_features());
+        let (plain, learned) = features.split_at_mut(self.n_plain());
+        self.fill_plain(simd, columns, rows, plain);
+        let mut inputs = &*plain;
+        for (weights, n_outputs) in &self.layers {
+            let outputs;
+            (outputs, hidden) = hidden.split_at_mut(1 + n_outputs);
+            multiply(simd, weights, inputs, &mut outputs[1..]);
+            gate(simd, &mut outputs[1..]);
+            inputs = outputs;
+        }
+        learned.copy_from_slice(&inputs[1..][..learned.len()]);
+        features
+    }
+
+    #[inline(always)]
+    fn fill_plain<S: Simd>(
         &self,
         simd: S,
         columns: &[&[f64]],
@@ -69,7 +116,6 @@ impl Basis {
         features: &mut [Lane],
     ) {
         let (linear, rest) = features.split_at_mut(1 + self.axes.len());
-        linear[0] = Lane([1.0; TILE]);
         let linear = &mut linear[1..];
         for ((lane, axis), column) in linear.iter_mut().zip(&self.axes).zip(columns) {
             *lane = padded(&column[rows.clone()]);
@@ -128,19 +174,10 @@ fn write_features_with<S: Simd>(
     rows: Range<usize>,
     outputs: &mut [f64],
 ) {
-    let mut features = vec![Lane::ZERO; basis.n_features()];
-    for (first, outputs) in rows
-        .clone()
-        .step_by(TILE)
-        .zip(outputs.chunks_mut(TILE * features.len()))
-    {
-        basis.fill(
-            simd,
-            columns,
-            first..rows.end.min(first + TILE),
-            &mut features,
-        );
-        write_rows(&features, outputs);
+    let (mut lanes, outputs) = (basis.lanes(), outputs.chunks_mut(TILE * basis.n_features()));
+    for (first, outputs) in rows.clone().step_by(TILE).zip(outputs) {
+        let tile = first..rows.end.min(first + TILE);
+        write_rows(basis.fill(simd, columns, tile, &mut lanes), outputs);
     }
 }
 

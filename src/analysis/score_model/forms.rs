@@ -69,7 +69,7 @@ impl<'a> Tile<'a> {
         let (n_features, n_terms) = (forms.basis.n_features(), forms.logits.len());
         Self {
             forms,
-            features: vec![Lane::ZERO; n_features],
+            features: forms.basis.lanes(),
             shares: vec![Lane::ZERO; n_terms / n_features],
             terms: vec![Lane::ZERO; n_terms],
             values: vec![Lane::ZERO; forms.n_forms()],
@@ -78,17 +78,18 @@ impl<'a> Tile<'a> {
 
     #[inline(always)]
     fn values<S: Simd>(&mut self, simd: S, columns: &[&[f64]], rows: Range<usize>) -> &[Lane] {
-        self.forms
+        let features = self
+            .forms
             .basis
             .fill(simd, columns, rows, &mut self.features);
-        multiply(simd, self.forms.logits, &self.features, &mut self.shares);
+        multiply(simd, self.forms.logits, features, &mut self.shares);
         softmax(simd, &mut self.shares);
         for (terms, share) in self
             .terms
-            .chunks_exact_mut(self.features.len())
+            .chunks_exact_mut(features.len())
             .zip(&self.shares)
         {
-            for (term, feature) in terms.iter_mut().zip(&self.features) {
+            for (term, feature) in terms.iter_mut().zip(features) {
                 product(simd, share, feature, term);
             }
         }

@@ -37,6 +37,18 @@ pub fn multiply<S: Simd>(simd: S, matrix: &[f64], inputs: &[Lane], outputs: &mut
     }
 }
 
+/// A network's activation, `x (1 + x / sqrt(1 + x^2)) / 2`: a smooth hinge of exact operations.
+#[inline(always)]
+pub fn gate<S: Simd>(simd: S, values: &mut [Lane]) {
+    let (half, one) = (Pack::splat(simd, 0.5), Pack::splat(simd, 1.0));
+    for lane in values {
+        for pack in 0..Pack::<S>::COUNT {
+            let x = Pack::load(simd, lane, pack);
+            (half * x * (one + x / (one + x * x).sqrt())).store(lane, pack);
+        }
+    }
+}
+
 /// Turns logits into shares. Returns the largest logit, and the sum of exponentials below it.
 #[inline(always)]
 pub fn softmax<S: Simd>(simd: S, values: &mut [Lane]) -> (Lane, Lane) {

@@ -11,6 +11,7 @@ mod entropy;
 mod features;
 mod forms;
 mod lanes;
+pub mod network;
 
 pub use entropy::cross_entropy;
 pub use features::{Axis, Basis};

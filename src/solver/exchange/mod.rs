@@ -185,17 +185,73 @@ impl Exchange {
         } else {
             MAX_PROFILED_SWEEPS
         };
-        sweep_until_settled(
-            &band.table,
-            criterion,
-            &mut band.partition,
-            self.tolerance,
-            max_sweeps,
-            control,
-        )?;
+        band.partition.checked(&band.table, |partition| {
+            sweep_until_settled(
+                &band.table,
+                criterion,
+                partition,
+                self.tolerance,
+                max_sweeps,
+                control,
+            )
+        })?;
         if criterion.factor(&band.partition.sums).is_regular() {
             band.write_back(partition);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::solver::tests::example;
+
+    /// The largest gain of any move, from sums that are built afresh.
+    fn best_gain(table: &Table, criterion: &Criterion, partition: &Partition) -> f64 {
+        let gain = |(row, to): (usize, u16)| {
+            let mut labels = partition.labels.clone();
+            labels[row] = to;
+            criterion.value(&Sums::of(table, &labels, 5)) - criterion.value(&partition.sums)
+        };
+        let rows = (0..table.len())
+            .filter(|&row| partition.sums.counts[usize::from(partition.labels[row])] > 1);
+        let moves = rows.flat_map(|row| (0..5).map(move |to| (row, to)));
+        moves
+            .filter(|&(row, to)| partition.labels[row] != to)
+            .map(gain)
+            .fold(f64::MIN, f64::max)
+    }
+
+    #[test]
+    fn a_scan_finds_the_best_move_and_the_exchange_leaves_none() {
+        for (seed, interest) in (0..12).zip([&[][..], &[0], &[1, 2]].into_iter().cycle()) {
+            let (table, criterion, partition) = example(seed, 90, 0.1, interest);
+            let run = |exchange: Exchange| {
+                exchange
+                    .run(&table, &criterion, partition.clone(), &Control::default())
+                    .unwrap()
+            };
+            let scanned = run(Exchange {
+                max_scans: 0,
+                ..Exchange::default()
+            })
+            .best_move
+            .unwrap();
+            assert!((scanned.gain - best_gain(&table, &criterion, &partition)).abs() < 1e-8);
+            for stride in [Stride::Batch, Stride::Single(Wanted::First)] {
+                let settled = run(Exchange {
+                    stride,
+                    ..Exchange::default()
+                });
+                assert!(settled.is_stable);
+                assert!(best_gain(&table, &criterion, &settled.partition) < 1e-10);
+                assert!(
+                    settled
+                        .history
+                        .is_sorted_by_key(|sums| criterion.value(sums))
+                );
+            }
+        }
     }
 }

@@ -143,7 +143,15 @@ impl<'a> Problem<'a> {
             .map(|labels| self.table_labels(labels))
             .transpose()?;
         let mut groups = signed::heads(&self.table, within.as_deref(), merging.purity, control)?;
+        let totals = |table: &Table| Sums::of(table, &vec![0; table.len()], 1).moments;
+        let before = cfg!(debug_assertions).then(|| totals(&self.table));
         self.table.merge(&groups);
+        debug_assert!(
+            before.is_some_and(
+                |before| (totals(&self.table) - &before).amax() <= 1e-6 * before.amax()
+            )
+        );
+        debug_assert!((0..self.table.len()).all(|row| self.table.weight(row) > 0.0));
         number_by_heads(&mut groups);
         match &mut self.places {
             Some(places) => {

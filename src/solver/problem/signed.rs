@@ -53,7 +53,7 @@ pub fn heads(
     });
     let label = |member: &Member| within.map(|labels| labels[member.row as usize]);
     if within.is_some() {
-        parallel::sort_by_key(&mut members, label);
+        parallel::sort_by_key(&mut members, |member| (label(member), member.row));
     }
     for part in members.chunk_by_mut(|a, b| label(a) == label(b)) {
         let add =
@@ -177,5 +177,36 @@ fn absorb_nearest(table: &Table, members: &mut [Member], short: usize) {
     {
         members[nearest].leader = row;
         members[short].surplus += members[nearest].surplus;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::solver::tests::example;
+
+    #[test]
+    fn groups_are_pure_enough_and_stay_within_their_labels() {
+        for (seed, n_rows) in [(0, 60), (1, 900), (2, 5 * DENSE)] {
+            let (table, _, partition) = example(seed, n_rows, -1.0, &[]);
+            let labels = &partition.labels;
+            let heads = heads(&table, Some(labels), 0.5, &Control::default()).unwrap();
+            let (mut groups, mut wholes) = (vec![[0.0; 2]; n_rows], [[0.0; 2]; 5]);
+            for (row, head) in heads.iter().map(|&head| head as usize).enumerate() {
+                assert_eq!((heads[head] as usize, labels[head]), (head, labels[row]));
+                for sums in [&mut groups[head], &mut wholes[usize::from(labels[row])]] {
+                    *sums = [
+                        sums[0] + table.weight(row),
+                        sums[1] + table.weight(row).abs(),
+                    ];
+                }
+            }
+            let filled = || groups.iter().zip(labels).filter(|(sums, _)| sums[1] > 0.0);
+            assert!(filled().count() > n_rows / 3);
+            for ([net, gross], &label) in filled() {
+                let [all_net, all_gross] = wholes[usize::from(label)];
+                assert!(net / gross > 0.5 * all_net / all_gross);
+            }
+        }
     }
 }

@@ -41,6 +41,10 @@ class Cards(NamedTuple):
     histograms: dict[str, dict[Location, list[Location]]]
     """For each channel, each nominal histogram with its variations."""
 
+    @property
+    def files(self) -> frozenset[Path]:
+        return frozenset(location.file for own in self.histograms.values() for location in own)
+
 
 @dataclass
 class _Entry:

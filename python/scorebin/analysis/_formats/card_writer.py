@@ -92,7 +92,7 @@ def write_card(folder: Path, templates: Templates, axes: Mapping[str, EdgeAxis])
     for _, sample in columns:
         is_shape[sample.shapes.parameters] = True
     order = sorted(templates.processes, key=lambda process: process not in templates.signal)
-    several = sum(parameter.is_interest for parameter in templates.parameters) > 1
+    several = len(templates.interests) > 1 or templates.parameters[0].is_coupling
     histograms, effects, rates = {}, dict[int, list[str]](), []
     for place, (channel, sample) in enumerate(columns):
         where, stem = (

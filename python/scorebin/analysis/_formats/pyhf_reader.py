@@ -3,11 +3,12 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from scorebin._base.extras import needs_extra
 from scorebin._base.input import as_bin_amounts, as_vector
 from scorebin._base.settings import as_number, listed
 from scorebin._base.types import Floats
@@ -57,6 +58,24 @@ def read_workspace(
         ) from None
     text = json.dumps(spec["measurements"], default=lambda array: np.asarray(array, float).tolist())
     return templates, Measurements(text)
+
+
+def patched(spec: Mapping[str, Any], patches: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each patch's name, and the workspace with it."""
+    with needs_extra("hep"):
+        import pyhf
+
+    try:
+        patch_set = patches if isinstance(patches, pyhf.PatchSet) else pyhf.PatchSet(patches)
+        patch_set.verify(spec)
+    except (
+        pyhf.exceptions.InvalidSpecification,
+        pyhf.exceptions.InvalidPatchSet,
+        pyhf.exceptions.PatchSetVerificationError,
+    ) as error:
+        raise ContractError(f"patches is not a patch set of this workspace: {error}") from None
+    for patch in patch_set.patches:
+        yield patch.name, patch.apply(dict(spec))
 
 
 def _by_name(entries: Iterable[Mapping[str, Any]], owner: str, kind: str) -> dict[str, Any]:

@@ -25,7 +25,15 @@ def write_workspace(templates: Templates, given: Measurements | None) -> Json:
         return name if given else escaped(name, "/")
 
     filled = [channel for channel in templates.channels if channel.samples]
-    reserved = () if given else ("lumi", "Lumi", *(f"staterror_{rename(c.name)}" for c in filled))
+    reserved = (
+        ()
+        if given
+        else (
+            "lumi",
+            "Lumi",
+            *(rename(e.name) for c in filled for s in c.samples for e in s.errors),
+        )
+    )
     names = avoiding([rename(parameter.name) for parameter in templates.parameters], reserved)
     channels = [
         {
@@ -77,7 +85,7 @@ def _modifiers(
     if sample.is_logarithmic:
         raise refuse("shapeN")
     if len(set(sample.factors)) < len(sample.factors):
-        raise refuse("the square of a parameter")
+        raise refuse(f"the square of {names[max(sample.factors, key=sample.factors.count)]!r}")
     for at in sample.factors:
         is_constrained = templates.parameters[at].constraint is not None
         if is_constrained and not given:
@@ -91,7 +99,9 @@ def _modifiers(
     for places in sample.bin_factors:
         yield modifier(names[places[0]].rpartition("[")[0], "shapefactor")
     for error in sample.errors:
-        is_stated = any(e.variances.any() for one in channel.samples for e in one.errors)
+        is_stated = any(
+            e.variances.any() for one in channel.samples for e in one.errors if e.name == error.name
+        )
         if given or (is_stated and not error.is_fixed):
             kind = "shapesys" if error.kind == "poisson" else "staterror"
             yield modifier(rename(error.name), kind, np.sqrt(error.variances).tolist())
@@ -105,8 +115,10 @@ def _measurement(templates: Templates, names: list[str], channels: list[Json]) -
         if parameter.is_interest:
             # pyhf's upper bound of 10 would cut off the interval and the limit of a weak signal.
             sigma = math.sqrt(linear.covariance(linear.columns_of([at]))[0, 0])
-            reach = max(10.0, math.ceil(parameter.initial + 20 * sigma) if sigma < math.inf else 0)
-            low, high = (0.0 if parameter.initial > 0 else -reach), reach
+            reach = max(
+                10.0, math.ceil(abs(parameter.initial) + 20 * sigma) if sigma < math.inf else 0
+            )
+            low, high = (-reach if parameter.is_coupling else 0.0), reach
         elif parameter.constraint or (parameter.initial, low, high) == (1, 0, math.inf):
             continue
         bounds = [

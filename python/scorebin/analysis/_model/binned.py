@@ -22,14 +22,21 @@ from scorebin.analysis._formats.histograms import (
     read_histogram,
     split_by_category,
 )
-from scorebin.analysis._formats.pyhf_reader import Measurements, is_workspace, read_workspace
+from scorebin.analysis._formats.pyhf_reader import (
+    Measurements,
+    is_workspace,
+    patched,
+    read_workspace,
+)
 from scorebin.analysis._formats.pyhf_writer import write_workspace
 from scorebin.analysis._model.declaration import (
     Declaration,
+    Interests,
     as_strengths,
     as_systematics,
     check_known,
 )
+from scorebin.analysis._model.family import family_of
 from scorebin.analysis._model.grid import MAX_CELLS, Points, Spectrum
 from scorebin.analysis._model.groups import Counts
 from scorebin.analysis._model.histograms import read_histograms
@@ -56,7 +63,7 @@ class BinnedModel(Source):
         ``{process: histogram}`` or ``{channel: {process: histogram}}``. A histogram has one axis
         or two, and comes from `hist`, boost-histogram, uproot or ROOT, or is a tuple
         ``(yields, edges, variances)``. Categories are matched by value.
-    signal, smooth
+    signal, hypotheses, smooth
         As in `Model`.
     systematics
         `Normalization` objects, and `SampleVariation`, `Envelope` and `Replicas` objects whose
@@ -84,6 +91,7 @@ class BinnedModel(Source):
     observable: str | tuple[str, ...]
     edges: dict[str, Floats]
     flow: dict[str, float]
+    hypotheses: tuple[str, ...]
     _axes: dict[str, tuple[Axis, ...]] = field(init=False)
     _sums: dict[str, Sums] = field(init=False)
     _observed: dict[str, Floats] = field(init=False)
@@ -92,12 +100,17 @@ class BinnedModel(Source):
     _parts: dict[str, list[Channel]] = field(init=False)
     """The read channel behind each of ours, or those that are its bins."""
     _origin: Measurements | Cards | None = field(init=False)
+    _versions: tuple[dict[str, Sums], dict[str, Sums]] = field(init=False)
+    """The raw sums and the smoothed ones."""
+    _read_members: tuple[Self, ...] = field(init=False, default=())
+    """The models that a family was made of."""
 
     def __init__(
         self,
         histograms: Mapping[Any, Any],
         *,
-        signal: Any,
+        signal: Any = None,
+        hypotheses: Any = None,
         systematics: Iterable[Systematic] = (),
         observable: Any = None,
         flow: Flow = "merge",
@@ -105,7 +118,7 @@ class BinnedModel(Source):
         smooth: bool = True,
     ) -> None:
         items, flow = as_systematics(systematics), as_choice(flow, "flow", ("merge", "drop"))
-        read = read_histograms(histograms, observed, signal, items, flow, as_flag(smooth, "smooth"))
+        read = read_histograms(histograms, observed, Interests.of(signal, hypotheses), items, flow)
         n_axes = {len(axes) for axes in read.axes.values()}
         first = next(iter(read.axes.values()))
         usual = (
@@ -122,13 +135,19 @@ class BinnedModel(Source):
             systematics=items, flow=read.flow, _observed=read.observed, _parts={}, _origin=None
         )
         self._adopt(read.declared, tuple(read.declared.parameters), read.axes, names, read.sums)
+        self._set(
+            hypotheses=tuple(read.declared.interests.strengths) * (hypotheses is not None),
+            _versions=(read.raw, read.sums),
+            _sums=read.sums if as_flag(smooth, "smooth") else read.raw,
+        )
 
     @classmethod
     def from_hist(
         cls,
         histogram: Any,
         *,
-        signal: Any,
+        signal: Any = None,
+        hypotheses: Any = None,
         process: str = "process",
         systematic: str | None = None,
         channel: str | None = None,
@@ -152,7 +171,7 @@ class BinnedModel(Source):
             ``_up`` and ``_down``, are the sides of one variation.
         data
             The process that holds the observed events; by default ``"data"``, if there is one.
-        signal, systematics, flow, smooth
+        signal, hypotheses, systematics, flow, smooth
             As in the constructor; ``systematics`` come on top of the histogram's own.
         """
         whole = read_histogram(
@@ -181,6 +200,7 @@ class BinnedModel(Source):
         return cls(
             central,
             signal=signal,
+            hypotheses=hypotheses,
             systematics=[*varied, *systematics],
             observable=observables,
             observed=observed,
@@ -188,20 +208,33 @@ class BinnedModel(Source):
         )
 
     @classmethod
-    def from_pyhf(cls, workspace: Mapping[str, Any], measurement: str | None = None) -> Self:
+    def from_pyhf(
+        cls, workspace: Mapping[str, Any], measurement: str | None = None, *, patches: Any = None
+    ) -> Self:
         """Read a HistFactory workspace at its initial values, with the signal strength at 1.
 
-        The observable is ``"bin"``, with the edges 0, 1, 2... ``measurement`` is by default the
-        first. A channel with a ``shapefactor`` must keep its bins.
+        The observable is ``"bin"``, with the edges 0, 1, 2... A channel with a ``shapefactor``
+        must keep its bins.
+
+        Parameters
+        ----------
+        workspace
+            A ``pyhf.Workspace``, or its dict.
+        measurement
+            By default the first.
+        patches
+            A ``pyhf.PatchSet`` or its dict. Each patch then is a hypothesis.
         """
+        if patches is not None:
+            return cls._of_members(
+                {name: cls.from_pyhf(one, measurement) for name, one in patched(workspace, patches)}
+            )
         templates, measurements = read_workspace(workspace, measurement)
         edges = {channel.name: np.arange(channel.n_bins + 1.0) for channel in templates.channels}
         return cls._of_templates(templates, edges, "bin", measurements)
 
     @classmethod
-    def from_datacard(
-        cls, cards: Any, *, mass: float | str | None = None, signal: Any = None
-    ) -> Self:
+    def from_datacard(cls, cards: Any, *, mass: Any = None, signal: Any = None) -> Self:
         """Read one Combine datacard, or several that are one fit. The observable is ``"x"``.
 
         Parameters
@@ -209,12 +242,21 @@ class BinnedModel(Source):
         cards
             A path, or a list of them. Channels that share a name get their card's as a prefix.
         mass
-            What ``$MASS`` stands for.
+            What ``$MASS`` stands for. Each of a list of masses is a hypothesis.
         signal
             A dict from the names of strengths to their processes. By default ``"r"`` scales those
             whose number is not positive.
         """
         paths = list(map(as_path, [cards] if isinstance(cards, str | os.PathLike) else cards))
+        if not paths:
+            raise ContractError("cards must hold at least one path")
+        if np.ndim(mass):
+            return cls._of_members(
+                {
+                    one: cls.from_datacard(paths, mass=one, signal=signal)
+                    for one in as_names(mass, "mass")
+                }
+            )
         strengths = (
             None
             if signal is None
@@ -230,6 +272,26 @@ class BinnedModel(Source):
     def likelihood(self) -> Likelihood:
         """Return the likelihood of the bins as they are."""
         return Likelihood(self._tally(self._own_rules()).templates)
+
+    @classmethod
+    def _of_members(cls, members: Mapping[str, Self]) -> Self:
+        if not members:
+            raise ContractError("a family needs at least one hypothesis")
+        first = next(iter(members.values()))
+        templates = family_of(
+            {name: one._tally(one._own_rules()).templates for name, one in members.items()}
+        )
+        family = cls._of_templates(templates, first.edges, str(first.observable), first._origin)
+        family._set(_read_members=tuple(members.values()))
+        return family
+
+    def _member(self, at: int) -> Self:
+        return self._read_members[at] if self._read_members else super()._member(at)
+
+    def _with_smoothing(self, smooth: bool) -> Self:
+        other = copy.copy(self)
+        other._set(_sums=self._versions[smooth])
+        return other
 
     @classmethod
     def _of_templates(
@@ -250,6 +312,9 @@ class BinnedModel(Source):
         if not templates.yields[:, templates.is_signal].any():
             raise ContractError("the signal has no yield")
         model._set(systematics=(), flow={}, _observed={}, _parts=parts, _origin=origin)
+        model._set(
+            hypotheses=templates.interests if templates.family else (), _versions=(sums, sums)
+        )
         axes = {name: (Axis(observable, edges[name], False),) for name in parts}
         model._adopt(
             templates, tuple(one.name for one in templates.parameters), axes, (observable,), sums
@@ -303,7 +368,9 @@ class BinnedModel(Source):
             join(channels)
             parts[as_text(name)], edges[as_text(name)] = channels, np.arange(len(channels) + 1.0)
         origin = self._origin if isinstance(self._origin, Measurements) else None
-        return self._of_templates(self._given, edges, str(self.observable), origin, parts)
+        joined = self._of_templates(self._given, edges, str(self.observable), origin, parts)
+        joined._set(_read_members=tuple(one._joined(merge) for one in self._read_members))
+        return joined
 
     def _own_rules(self) -> dict[str, Rule]:
         """Rules that keep every bin."""
@@ -372,7 +439,7 @@ class BinnedModel(Source):
     def _counts(self, rules: Rules) -> Counts:
         return Counts.joined([own.counts for own in self._merged_sums(rules).values()])
 
-    def _tally(self, rules: Rules, *, is_final: bool = True) -> Tally:
+    def _whole_tally(self, rules: Rules, is_final: bool) -> Tally:
         sums = self._merged_sums(rules)
         counts = Counts.joined([own.counts for own in sums.values()])
         if isinstance(self._given, Declaration):
@@ -410,12 +477,13 @@ class BinnedModel(Source):
                 )
         return {channel: grids[channel] for channel in on}
 
-    def _purities(self, channel: str) -> Floats:
-        """Each cell's share of signal, after smoothing along each axis of numbers in turn."""
-        axes = self._axes[channel]
+    def _smooth_cells(
+        self, channel: str, yields: Floats, variances: Floats
+    ) -> tuple[Floats, Floats]:
+        """Some sums of a channel's cells, smoothed along each axis of numbers in turn."""
+        axes, flat = self._axes[channel], yields.shape
         yields, variances = (
-            one.reshape(*(axis.size for axis in axes), -1)
-            for one in self._sums[channel].counts.total()
+            one.reshape(*(axis.size for axis in axes), -1).copy() for one in (yields, variances)
         )
         for at, axis in enumerate(axes):
             for place in (
@@ -423,7 +491,10 @@ class BinnedModel(Source):
             ):
                 line = (*place[:at], slice(None), *place[at:])
                 yields[line], variances[line], _ = smoothed(yields[line], variances[line])
-        sizes = np.abs(yields).reshape(-1, len(self.processes))
+        return yields.reshape(flat), variances.reshape(flat)
+
+    def _purities(self, channel: str) -> Floats:
+        sizes = np.abs(self._smooth_cells(channel, *self._sums[channel].counts.total())[0])
         return np.asarray(sizes @ self._is_signal / np.maximum(sizes.sum(axis=1), 1e-300))
 
     def _spectra(self, on: Mapping[str, str], max_rows: int) -> dict[str, Spectrum]:
@@ -459,7 +530,7 @@ class BinnedModel(Source):
 
     def _to_workspace(self, templates: Templates) -> dict[str, Any]:
         return write_workspace(
-            templates, self._origin if isinstance(self._origin, Measurements) else None
+            templates.single(), self._origin if isinstance(self._origin, Measurements) else None
         )
 
     def _to_cards(
@@ -468,7 +539,16 @@ class BinnedModel(Source):
         if not (isinstance(self._origin, Cards) and has_own_data):
             return super()._to_cards(folder, rules, templates, has_own_data=has_own_data)
         bins = {channel: self._bins(channel, rules[channel]) for channel in self.channels}
-        return rewrite_cards(folder, self._origin, bins, axes_of(rules))
+        # Masses may have files of their own. One file that they share is written whole by any.
+        origins = [one._origin for one in self._read_members or [self]]
+        by_files = {one.files: one for one in origins if isinstance(one, Cards)}
+        return list(
+            {
+                path: None
+                for one in by_files.values()
+                for path in rewrite_cards(folder, one, bins, axes_of(rules))
+            }
+        )
 
     def _summary(self) -> dict[str, object]:
         n_bins = sum(own.shifts.shape[1] for own in self._sums.values())

@@ -1,15 +1,17 @@
 """What the user declared about a model, checked, and the templates that it makes of some sums."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from scorebin._base.settings import listed
 from scorebin._base.types import Floats, Mask
+from scorebin.analysis._model.couplings import Couplings
 from scorebin.analysis._model.sums import Sums
 from scorebin.analysis._model.systematics import (
     AnyVariation,
@@ -55,6 +57,26 @@ def as_strengths(signal: Any) -> dict[str, tuple[str, ...]]:
     return strengths
 
 
+class Interests(NamedTuple):
+    """What a model measures."""
+
+    strengths: Mapping[str, tuple[str, ...]]
+    is_family: bool
+    couplings: Mapping[str, float]
+
+    @classmethod
+    def of(cls, signal: Any, hypotheses: Any, couplings: Couplings | None = None) -> Self:
+        if not isinstance(couplings, Couplings | None):
+            raise TypeError(f"couplings must be Couplings(...), not {couplings!r:.40}")
+        if (signal is None and couplings is None) == (hypotheses is None):
+            raise ContractError("a model needs either hypotheses=, or signal=, couplings= or both")
+        if not isinstance(hypotheses, Mapping | None):
+            hypotheses = {name: name for name in as_names(hypotheses, "hypotheses")}
+        given = signal if hypotheses is None else hypotheses
+        strengths = {} if given is None else as_strengths(given)
+        return cls(strengths, hypotheses is not None, couplings._point if couplings else {})
+
+
 def check_known(names: Iterable[str], known: Sequence[str], owner: str, kind: str) -> None:
     if unknown := [name for name in names if name not in known]:
         raise ContractError(
@@ -78,7 +100,7 @@ def as_systematics(systematics: Iterable[Any]) -> tuple[Systematic, ...]:
 class Declaration:
     processes: tuple[str, ...]
     channels: tuple[str, ...]
-    strengths: Mapping[str, tuple[str, ...]]
+    interests: Interests
     systematics: tuple[Systematic, ...]
 
     def __post_init__(self) -> None:
@@ -94,7 +116,7 @@ class Declaration:
 
     @property
     def signal(self) -> tuple[str, ...]:
-        return tuple(process for own in self.strengths.values() for process in own)
+        return tuple(process for own in self.interests.strengths.values() for process in own)
 
     @cached_property
     def is_signal(self) -> Mask:
@@ -106,7 +128,13 @@ class Declaration:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        found = {name: Parameter(name, 1.0, None, is_interest=True) for name in self.strengths}
+        found = {
+            name: Parameter(name, 1.0, None, is_interest=True) for name in self.interests.strengths
+        }
+        for name, value in self.interests.couplings.items():
+            if name in found:
+                raise ContractError(f"{name!r} is both a strength and a coupling")
+            found[name] = Parameter(name, value, None, is_interest=True, is_coupling=True)
         for item in self.systematics:
             is_floating = isinstance(item, Normalization) and not item.sizes
             own = (
@@ -151,7 +179,7 @@ class Declaration:
     ) -> dict[tuple[str, str], dict[int, tuple[float, float, float] | None]]:
         """For each channel and process, each parameter's sizes, or None if it is a plain factor."""
         found: dict[tuple[str, str], dict[int, tuple[float, float, float] | None]] = {}
-        for name, own in self.strengths.items():
+        for name, own in self.interests.strengths.items():
             found |= {(c, p): {self.places[name]: None} for c in self.channels for p in own}
         for item in (item for item in self.systematics if isinstance(item, Normalization)):
             check_known(item.channels or (), self.channels, repr(item.name), "channel")
@@ -165,12 +193,17 @@ class Declaration:
         """Refuse yields that no fit can use, and variations that can only be mistakes."""
         yields, variances, shifts = _totals(sums)
         for title, total in (
-            ("signal", yields @ self.is_signal),
+            *(
+                (f"signal {listed(own)}", yields @ self.mask(own))
+                for own in self.interests.strengths.values()
+            ),
             ("background", yields @ ~self.is_signal),
         ):
             if not 0 < total < np.inf:
                 raise ContractError(
-                    f"the {title}'s weights must have a positive sum, not {total:g}"
+                    f"the weights of the {title} must have a positive sum, not {total:g}"
+                    + ". Give an interference term as one of the couplings"
+                    * (title != "background")
                 )
         is_clear = yields > 3 * np.sqrt(variances)
         for item, own in self.variations:
@@ -212,7 +245,7 @@ class Declaration:
                 out=scales[own],
                 where=totals * (totals + changes[own]) > 0,
             )
-        channels = []
+        channels, doubts = [], dict[str, dict[str, float]]()
         for name, own_sums in sums.items():
             yields, variances = own_sums.counts.total()
             shifts = own_sums.shifts
@@ -222,27 +255,23 @@ class Declaration:
             spread = np.abs(yields).sum(axis=1) + variances.sum(axis=1)
             samples = []
             for at, process in enumerate(self.processes):
-                is_smoothed, first = own_sums.is_smoothed[:, at], len(parameters)
+                is_smoothed = own_sums.is_smoothed[:, at]
                 smoothed = [
                     self.places[v.name] for v, own in self.variations if is_smoothed[own.start]
                 ]
+                floor = -np.maximum(yields[:, at], 0) if is_final else -np.inf
                 for row in _significant(own_sums.doubts[..., at], spread):
-                    sides = (
-                        np.maximum(side, -np.maximum(yields[:, at], 0)) if is_final else side
-                        for side in (-row, row)
+                    title = f"smoothing_{name}_{process}_{len(doubts)}"
+                    doubts[title] = self._shares(own_sums.unknown[:, at])
+                    smoothed.append(len(parameters))
+                    shapes[at].append(
+                        (len(parameters), np.maximum(-row, floor), np.maximum(row, floor), 1.0)
                     )
-                    shapes[at].append((len(parameters), next(sides), next(sides), 1.0))
-                    parameters.append(
-                        Parameter(
-                            f"smoothing_{name}_{process}_{len(parameters) - len(self.parameters)}"
-                        )
-                    )
+                    parameters.append(Parameter(title))
                 if shapes[at] or yields[:, at].any() or variances[:, at].any():
                     own_counts = yields[:, at].copy(), variances[:, at].copy()
                     sample = self._sample(name, process, *own_counts, shapes[at])
-                    samples.append(
-                        sample._replace(smoothed=(*smoothed, *range(first, len(parameters))))
-                    )
+                    samples.append(sample._replace(smoothed=tuple(smoothed)))
             channels.append(Channel(name, len(yields), tuple(samples)))
         moving = {
             at
@@ -255,15 +284,23 @@ class Declaration:
             for item, _ in self.variations
             if self.places[item.name] not in moving
         ]
-        doubts = tuple(parameter.name for parameter in parameters[len(self.parameters) :])
         return Templates(
             tuple(parameters),
             tuple(channels),
             self.processes,
             self.signal,
-            {"smoothing": doubts} if doubts else {},
+            {"smoothing": tuple(doubts)} if doubts else {},
             tuple(dict.fromkeys(notes)),
+            doubts,
+            SIGNAL_STRENGTH if self.interests.is_family else None,
         )
+
+    def _shares(self, amounts: Floats) -> dict[str, float]:
+        """Each variation's share of some amounts of the members."""
+        shares = Counter[str]()
+        for item, own in self.variations:
+            shares[item.name] += amounts[own].sum() / (amounts.sum() + 1e-300)
+        return dict(+shares)
 
     def _shapes(
         self,
@@ -318,7 +355,9 @@ class Declaration:
         sizes = self._normalisations.get((channel, process), {})
         norms = Norms.of([(at, *size) for at, size in sizes.items() if size is not None])
         factors = tuple(at for at, size in sizes.items() if size is None)
-        errors = (SimulationError(f"staterror_{channel}", "shared", variances),)
+        # A factor that the signal shared with the background would be right at one strength only.
+        owners = (name for name, own in self.interests.strengths.items() if process in own)
+        errors = (SimulationError("_".join(["staterror", channel, *owners]), "shared", variances),)
         return Sample(process, yields, norms, Shapes.of(shapes, len(yields)), factors, errors)
 
 

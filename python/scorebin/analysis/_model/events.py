@@ -3,17 +3,18 @@
 import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from scorebin._base.arrays import packed
 from scorebin._base.progress import progress
 from scorebin._base.settings import as_flag
-from scorebin._base.types import Floats, Indices, Labels, Mask
+from scorebin._base.types import Floats, Labels, Mask
+from scorebin.analysis._model.couplings import Couplings, Term, with_terms
 from scorebin.analysis._model.declaration import (
     Declaration,
-    as_strengths,
+    Interests,
     as_systematics,
     check_known,
 )
@@ -39,7 +40,7 @@ from scorebin.analysis._model.systematics import (
     Systematic,
 )
 from scorebin.analysis._rules import EdgeRule
-from scorebin.analysis._rules.base import Rules, bin_ranges, columns_of, label_rows
+from scorebin.analysis._rules.base import Rules, bin_ranges, columns_of, label_rows, within
 from scorebin.analysis._rules.edges import SINGLE_BIN
 from scorebin.analysis._rules.scores import Features
 from scorebin.errors import ContractError
@@ -74,6 +75,11 @@ class Model(Source):
     signal
         The signal process, or several that scale together. A dict from names to processes gives
         several strengths, which are fitted together.
+    hypotheses
+        In place of ``signal``: processes of which one is the signal at a time, such as the masses
+        of a scan. A dict from names to processes gives each several.
+    couplings
+        `Couplings` to measure, with a signal or without.
     systematics
         `Normalization`, `WeightVariation`, `ColumnVariation`, `SampleVariation`, `Envelope` and
         `Replicas` objects. Those with one name share a nuisance parameter.
@@ -82,6 +88,9 @@ class Model(Source):
     event_id
         A column of numbers that identifies an event across rows and varied samples, so that its
         copies stay in one fold. By default the row's number does.
+    trained_on
+        A column that is true for the rows that trained your classifier. They are left out, and the
+        other rows of each process are scaled to its whole yield.
     smooth
         Whether a noisy variation's template is an estimate of its true shape, whose uncertainty is
         part of the fit. False gives the raw ones.
@@ -95,6 +104,9 @@ class Model(Source):
     n_events: int
     yields: dict[str, float]
     smooth: bool
+    hypotheses: tuple[str, ...]
+    couplings: Couplings | None
+    _terms: list[Term] = field(init=False)
     _declared: Declaration = field(init=False)
     _nominal: Simulation = field(init=False)
     _members: list[VariedWeight | _VariedEvents] = field(init=False)
@@ -109,28 +121,36 @@ class Model(Source):
         *,
         process: str | None = None,
         weight: str | None = None,
-        signal: Any,
+        signal: Any = None,
+        hypotheses: Any = None,
+        couplings: Couplings | None = None,
         systematics: Iterable[Systematic] = (),
         channel: str | None = None,
         event_id: str | None = None,
+        trained_on: str | None = None,
         smooth: bool = True,
     ) -> None:
         roles = {"process": process, "weight": weight, "channel": channel, "event_id": event_id}
-        for role, column in roles.items():
+        for role, column in (roles | {"trained_on": trained_on}).items():
             if not (column is None or isinstance(column, str)):
                 raise TypeError(f"{role} must be the name of a column, not {type(column).__name__}")
-        nominal = Simulation.of(events, Layout(process, weight, channel, event_id), "events")
+        nominal = Simulation.of(
+            events, Layout(process, weight, channel, event_id, trained_on), "events"
+        )
         census = nominal.census()
         if not census:
             raise ContractError("events is empty: it has no rows")
         channels, processes = (tuple(sorted(set(names))) for names in zip(*census, strict=True))
         items = tuple(_with_entries(item, nominal) for item in as_systematics(systematics))
-        declared = Declaration(processes, channels, as_strengths(signal), items)
+        interests = Interests.of(signal, hypotheses, couplings)
+        declared = Declaration(processes, channels, interests, items)
         self._set(
             processes=processes,
             signal=declared.signal,
             channels=channels,
             parameters=tuple(declared.parameters),
+            hypotheses=tuple(interests.strengths) * interests.is_family,
+            couplings=couplings,
             systematics=items,
             channel_column=channel,
             n_events=census.total(),
@@ -154,8 +174,44 @@ class Model(Source):
         self._set(yields=dict(zip(processes, np.asarray(yields).tolist(), strict=True)))
         declared.check_totals(totals)
         self._set(_empty_channels=tuple(c for c, own in totals.items() if not np.any(own.counts)))
+        self._set(_terms=self._read_terms(couplings, nominal) if couplings else [])
         if event_id is not None:
             self._check_groups(event_id)
+
+    def _read_terms(self, couplings: Couplings, nominal: Simulation) -> list[Term]:
+        check_known(couplings.processes or (), self.processes, "couplings", "process")
+        nominal.check_columns(couplings._columns, couplings.processes or ())
+        # Terms that cancel over all events do not within each group.
+        sums = self._term_sums(couplings, _bins_of(dict.fromkeys(self.channels, SINGLE_BIN), None))
+        sizes = np.abs(sums).sum(axis=(1, 2, 4))
+        return [
+            Term(process, monomial)
+            for monomial, own in zip(couplings._terms, sizes, strict=True)
+            for process, size in zip(self.processes, own, strict=True)
+            if size > (0 if monomial else 1e-6 * abs(self.yields[process]))
+        ]
+
+    def _term_sums(self, couplings: Couplings, cells: Assignment) -> Floats:
+        """Of shape [term, group, cell, process, factor]."""
+        affected = tuple(self._declared.mask(couplings.processes).tolist())
+        filled = self._nominal.fill(
+            cells, [VariedWeight(c, affected, "term") for c in couplings._columns]
+        )
+        sums = np.tensordot(couplings._mixtures, filled.shifts, 1)
+        if () in couplings._terms:
+            sums[-1] -= filled.parts * np.reshape(filled.shifts.any(axis=(0, 1, 2, 4)), (-1, 1))
+        return sums
+
+    def _with_term_counts(self, counts: Counts, cells: Assignment) -> Counts:
+        """The terms follow the processes. Their own simulation error is left out."""
+        if not self.couplings:
+            return counts
+        sums, monomials = self._term_sums(self.couplings, cells), list(self.couplings._terms)
+        places = [
+            (monomials.index(t.monomial), self.processes.index(t.process)) for t in self._terms
+        ]
+        terms = np.stack([sums[term, :, :, process, 0] for term, process in places], axis=-1)
+        return Counts(np.dstack([counts.yields, terms]), np.dstack([counts.variances, 0 * terms]))
 
     def _check_groups(self, event_id: str) -> None:
         sizes = self._nominal.reduce(
@@ -186,10 +242,10 @@ class Model(Source):
         if not all(isinstance(column, str) for column in columns):
             raise TypeError(f"the members of {item.name!r} must be the names of columns")
         nominal.check_columns(columns, item.processes or ())
-        is_factor = getattr(item, "factors", False)
-        return [
-            VariedWeight(column, tuple(mask.tolist()), is_factor) for column in members.values()
-        ]
+        kind: Literal["factor", "weight"] = (
+            "factor" if getattr(item, "factors", False) else "weight"
+        )
+        return [VariedWeight(column, tuple(mask.tolist()), kind) for column in members.values()]
 
     def _varied_samples(self, variation: SampleVariation) -> list[_VariedEvents]:
         sides, held = [], dict[str, Collection[tuple[str, str]]]()
@@ -236,14 +292,29 @@ class Model(Source):
                 ]
         return filled._replace(shifts=shifts)
 
-    def _counts(self, rules: Rules) -> Counts:
-        filled = self._nominal.fill(_bins_of(rules, None))
-        return Counts(filled.yields[..., 0], filled.variances[..., 0])
+    def _counts(self, rules: Rules, among: Mask | None = None) -> Counts:
+        """With ``among``, only those groups are read, and stand for the whole sample."""
+        cells = _bins_of(rules, None)._replace(among=among)
+        filled, scale = self._nominal.fill(cells), 1.0 if among is None else 1 / among.mean()
+        counts = self._with_term_counts(
+            Counts(filled.yields[..., 0], filled.variances[..., 0]), cells
+        )
+        return Counts(counts.yields * scale, counts.variances * scale)
 
-    def _tally(self, rules: Rules, *, is_final: bool = True) -> Tally:
+    def _whole_tally(self, rules: Rules, is_final: bool) -> Tally:
         sums = self._smooth_sums(rules)
         counts = Counts.joined([own.counts for own in sums.values()])
-        return Tally(self._declared.templates(sums, is_final=is_final), counts)
+        templates = self._declared.templates(sums, is_final=is_final)
+        if self.couplings:
+            counts = self._with_term_counts(counts, _bins_of(rules, None))
+            terms = counts.total()[0][:, len(self.processes) :]
+            templates = with_terms(templates, self._terms, terms, is_final)
+        return Tally(templates, counts)
+
+    def _with_smoothing(self, smooth: bool) -> Self:
+        other = copy.copy(self)
+        other._set(smooth=smooth, _last_fill=[])
+        return self if smooth == self.smooth else other
 
     def _sums(
         self, rules: Rules, n_parts: int, standard: Mapping[str, Floats] | None = None
@@ -294,7 +365,7 @@ class Model(Source):
         self, raw: Sums, parts: Floats, shifts: Floats, edges: tuple[Floats, Floats] | None
     ) -> Sums:
         """``edges`` are those of the raw sums, and the coarser ones to smooth on."""
-        bins = np.arange(parts.shape[1]) if edges is None else _within(*edges)
+        bins = np.arange(parts.shape[1]) if edges is None else within(*edges)
         add = Merger(bins)
         parts, shifts = add(parts, 1), add(shifts, 2)
         if add.n_bins >= MANY_CELLS:
@@ -310,7 +381,7 @@ class Model(Source):
         sizes = raw.counts.total()[1].sum(axis=1) + 1e-300
         shares = (sizes / add(sizes)[bins])[:, None]
         changes = np.where(found.is_smoothed[:, None], found.shifts[:, bins] * shares, raw.shifts)
-        return Sums(raw.counts, changes, found.doubts[:, bins] * shares, found.is_smoothed)
+        return Sums(raw.counts, changes, found.doubts[:, bins] * shares, found.unknown)
 
     def _regrouped(self, seed: int) -> Self:
         if seed == self._nominal.layout.seed:
@@ -333,7 +404,7 @@ class Model(Source):
     def _moments(
         self, channel: str, columns: Sequence[str], features: Features
     ) -> dict[int, Floats]:
-        """The slope of the summed features by each variation, as [group, process, feature]."""
+        """Each parameter's slope of the summed features, as [group, process, feature]."""
 
         def assign(events: Events) -> tuple[Labels, Floats]:
             index = events.in_channel(channel)
@@ -345,12 +416,18 @@ class Model(Source):
             return cells, factors
 
         found: dict[int, Floats] = {}
+        cells = Assignment(columns, 1, assign, len(features), None)
+        if self.couplings:
+            slopes = np.tensordot(self.couplings._slopes, self._term_sums(self.couplings, cells), 1)
+            found = dict(
+                zip(map(self.parameters.index, self.couplings._point), slopes[:, :, 0], strict=True)
+            )
         if self._declared.pairs:
-            shifts = self._fill(Assignment(columns, 1, assign, len(features), None)).shifts[:, :, 0]
+            shifts = self._fill(cells).shifts[:, :, 0]
             for item, own in self._declared.variations:
                 if isinstance(item, Pair):
                     down, up = item._sides(shifts[own])
-                    place = self._declared.places[item.name]
+                    place = self.parameters.index(item.name)
                     found[place] = found.get(place, 0) + (up - down) / 2
         return found
 
@@ -366,8 +443,9 @@ class Model(Source):
         rates, members = self._rates(max_rows), list(self._members)
         for item, own in self._declared.variations:
             if isinstance(item, Ensemble):
-                members[own] = [VariedWeight("", (), False)] * (own.stop - own.start)
+                members[own] = [VariedWeight("", ())] * (own.stop - own.start)
         weights = [str(one.column) for one in members if isinstance(one, VariedWeight)]
+        weights += self.couplings._columns if self.couplings else []
         thinned = copy.copy(self)
         thinned._set(
             _nominal=self._nominal.subsample([*columns, *filter(None, weights)], rates),
@@ -387,12 +465,28 @@ class Model(Source):
         sample = self._nominal.subsample(names, self._rates(max_rows))
         events = sample.reduce(names, lambda events: events, Events.joined)
         weight, group = events.weight * events.inflation, events.group
+        weight = weight if sample.scales is None else weight * sample.scales[events.process]
         points = {}
         for channel, columns in on.items():
             inside = events.channel == self.channels.index(channel)
             values = [packed(events.rows.numbers(name)[inside]) for name in columns]
             points[channel] = Points(values, weight[inside], events.process[inside], group[inside])
         return points
+
+    def _coupled_points(
+        self, channel: str, columns: Sequence[str], max_rows: int
+    ) -> tuple[Points, Floats]:
+        """Points, and the relative slope of their weights by each coupling: [coupling, point]."""
+        couplings, weight = self.couplings, self._nominal.layout.weight
+        extra = [*couplings._columns, *filter(None, [weight])] if couplings else []
+        points = self._points({channel: [*columns, *extra]}, max_rows)[channel]
+        slopes, terms = np.empty((0, len(points.weight))), points.columns[len(columns) :]
+        if couplings:
+            weights = terms.pop() if weight else np.ones(len(points.weight))
+            slopes = couplings._slopes @ couplings._mixtures @ np.nan_to_num(terms)
+            is_coupled = self._declared.mask(couplings.processes)[points.process]
+            slopes /= np.where(is_coupled & (weights != 0), weights, np.inf)
+        return points._replace(columns=points.columns[: len(columns)]), slopes
 
     def _spectra(self, on: Mapping[str, str], max_rows: int) -> dict[str, Spectrum]:
         known = self._known_spectra
@@ -429,11 +523,6 @@ def _bins_of(rules: Rules, n_parts: int | None) -> Assignment:
     )
 
 
-def _within(fine: Floats, coarse: Floats) -> Indices:
-    """The coarse bin of each fine one."""
-    return np.searchsorted(coarse[1:-1], np.append(-np.inf, fine[1:-1]), "right")
-
-
 def _merged(sums: dict[str, Sums], fine: Rules, rules: Rules) -> dict[str, Sums] | None:
     """The sums under other rules, if each of their bins is made of whole fine ones."""
     if fine.keys() != rules.keys():
@@ -449,7 +538,7 @@ def _merged(sums: dict[str, Sums], fine: Rules, rules: Rules) -> dict[str, Sums]
             and own.column == axis.column
             and np.isin(axis.edges[1:-1], own.edges[1:-1]).all()
         ):
-            merged[channel] = sums[channel].merged(_within(own.edges, axis.edges))
+            merged[channel] = sums[channel].merged(within(own.edges, axis.edges))
         else:
             return None
     return merged

@@ -13,7 +13,7 @@ from scorebin.analysis._formats.histograms import (
     common_axes,
     read_histogram,
 )
-from scorebin.analysis._model.declaration import Declaration, as_strengths, check_known
+from scorebin.analysis._model.declaration import Declaration, Interests, check_known
 from scorebin.analysis._model.groups import Counts
 from scorebin.analysis._model.simulation import SINGLE_CHANNEL
 from scorebin.analysis._model.sums import Sums, roughness_noise, smooth_variations
@@ -26,6 +26,7 @@ class Histograms(NamedTuple):
     declared: Declaration
     axes: dict[str, tuple[Axis, ...]]
     sums: dict[str, Sums]
+    raw: dict[str, Sums]
     flow: dict[str, float]
     observed: dict[str, Floats]
 
@@ -33,10 +34,9 @@ class Histograms(NamedTuple):
 def read_histograms(
     histograms: Any,
     observed: Any,
-    signal: Any,
+    interests: Interests,
     systematics: tuple[Systematic, ...],
     flow: Flow,
-    smooth: bool,
 ) -> Histograms:
     nominal = _nested(histograms, "histograms", flow)
     processes = tuple(sorted({name for own in nominal.values() for name in own}))
@@ -48,7 +48,7 @@ def read_histograms(
                 f"histograms have no columns: give {item.name!r} histograms, as in a "
                 "SampleVariation"
             )
-    declared = Declaration(processes, tuple(nominal), as_strengths(signal), systematics)
+    declared = Declaration(processes, tuple(nominal), interests, systematics)
     layers = {"histograms": nominal, **_members(declared, flow)}
     data = {}
     if observed is not None:
@@ -57,8 +57,8 @@ def read_histograms(
         if data.keys() != nominal.keys():
             raise ContractError(f"observed must have the channels {list(nominal)}")
 
-    found = Histograms(declared, {}, {}, dict.fromkeys(processes, 0.0), {})
-    random, raw = np.random.default_rng(0), {}
+    found = Histograms(declared, {}, {}, {}, dict.fromkeys(processes, 0.0), {})
+    random = np.random.default_rng(0)
     for channel in nominal:
         own = {
             f"{title}[{p!r}]": one
@@ -79,14 +79,14 @@ def read_histograms(
         # Only along one ordered axis do neighbours say something about each other.
         is_ordered = len(axes) == 1 and not isinstance(axes[0].marks, tuple)
         found.sums[channel] = sums
-        if smooth and is_ordered:
+        if is_ordered:
             found.sums[channel] = smooth_variations(sums, declared.pairs, noise, declared.is_signal)
         for process, one in nominal[channel].items():
             found.flow[process] += float(one.flow.sum())
         if data:
             found.observed[channel] = data[channel].on(axes, "observed").yields.ravel()
-        raw[channel] = sums
-    declared.check_totals(raw)
+        found.raw[channel] = sums
+    declared.check_totals(found.raw)
     return found
 
 

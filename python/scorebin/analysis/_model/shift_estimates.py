@@ -53,6 +53,8 @@ class Estimates(NamedTuple):
     """Of shape [item, cell]."""
     doubts: Floats
     """Of shape [row, cell, process]. Each process's rows, squared, are its summed covariance."""
+    amounts: Floats
+    """The variance of each item's overlap with the signal."""
 
 
 def estimate(
@@ -87,14 +89,16 @@ def estimate(
     means, covariances = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
     found, doubts = np.empty_like(shifts), np.zeros((size, *smooth.yields.shape))
+    amounts, purity = np.empty(len(shifts)), signal / (np.abs(smooth.yields).sum(axis=1) + 1e-300)
     for at, basis in bases.items():
         own = processes == at
         found[own] = means[own] @ basis.T
+        amounts[own] = covariances[own] @ (purity @ basis) @ (purity @ basis)
         covariance = OPTIONS.caution * covariances[own & is_odd].sum(axis=0)
         scale = np.sqrt(covariance.diagonal()) + 1e-300
         values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
         doubts[..., at] = (vectors * np.sqrt(np.maximum(values, 0))).T * scale @ basis.T
-    return Estimates(_with_features(found, shifts, noise, own_noise), doubts)
+    return Estimates(_with_features(found, shifts, noise, own_noise), doubts, np.abs(amounts))
 
 
 def _basis(yields: Floats, places: Floats, signal: Floats) -> Floats:
@@ -123,7 +127,9 @@ def _priors(grams: Floats) -> tuple[Floats, Floats]:
     sizes = np.array([np.r_[norm, signal, shape] for norm, signal, shape in product(*parts)])
     information = np.diagonal(grams, axis1=1, axis2=2)
     units = np.divide(1, information, out=np.zeros_like(information), where=information > 0)
-    return np.sqrt(sizes * units[:, None]), np.prod(list(product(*map(chances, parts, OPTIONS.chances))), axis=1)
+    return np.sqrt(sizes * units[:, None]), np.prod(
+        list(product(*map(chances, parts, OPTIONS.chances))), axis=1
+    )
 
 
 def _curvatures(grams: Floats, spreads: Floats) -> Floats:

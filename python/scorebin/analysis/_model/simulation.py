@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add, or_
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,7 @@ class Layout:
     weight: str | None
     channel: str | None
     event_id: str | None
+    trained_on: str | None = None
     processes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     seed: int = 0
@@ -57,7 +58,7 @@ class Events:
     keys: NDArray[np.uint64]
     weight: NDArray[Any]
     inflation: Floats | None = None
-    """In a subsample, how many events each row stands for."""
+    """How many events each row stands for: more in a subsample, and none if it is left out."""
 
     @cached_property
     def group(self) -> Labels:
@@ -67,6 +68,9 @@ class Events:
         return (
             ((self.keys * np.uint64(factor)) >> np.uint64(40)).astype(np.int32) * N_GROUPS
         ) >> 24
+
+    def regrouped(self) -> Self:
+        return replace(self, layout=replace(self.layout, seed=self.layout.seed + 1))
 
     def part(self, n_parts: int) -> Labels:
         """Each row's place among a power of two, up to 256, of parts that no seed changes."""
@@ -106,11 +110,11 @@ class Events:
         def join(mine: Any, theirs: Any) -> Any:
             return np.concatenate([mine, theirs])
 
-        columns = {
-            n: join(self.rows.numbers(n), other.rows.numbers(n))
-            for n in self.rows.names
-            if n in other.rows.names
-        }
+        def column(rows: EventRows, name: str) -> NDArray[Any]:
+            return rows.numbers(name) if name in rows.names else np.full(len(rows), np.nan)
+
+        names = dict.fromkeys([*self.rows.names, *other.rows.names])
+        columns = {n: join(column(self.rows, n), column(other.rows, n)) for n in names}
         fields = ("process", "channel", "keys", "weight", "inflation")
         arrays = {name: join(getattr(self, name), getattr(other, name)) for name in fields}
         return replace(self, rows=EventRows(columns), **arrays)
@@ -128,14 +132,16 @@ class Assignment(NamedTuple):
     assign: Callable[[Events], tuple[Labels, Floats | None]]
     width: int = 1
     n_parts: int | None = 1
+    among: Mask | None = None
+    """The groups to read, if not all. Their events are then dealt into new groups."""
 
 
 class VariedWeight(NamedTuple):
-    """A column that replaces the weight of some processes, or multiplies it."""
+    """A column that replaces the weight of some processes, multiplies it, or adds to it."""
 
     column: Column
     affected: tuple[bool, ...]
-    is_factor: bool
+    kind: Literal["weight", "factor", "term"] = "weight"
 
 
 class Shift(NamedTuple):
@@ -167,6 +173,8 @@ class Simulation:
     layout: Layout
     parts: Sequence[tuple[EventTable, str | None] | Events]
     shift: Shift | None = None
+    scales: Floats | None = None
+    """Each process's factor, which makes up for the rows that trained a classifier."""
 
     @classmethod
     def of(cls, events: Any, layout: Layout, title: str) -> "Simulation":
@@ -214,7 +222,22 @@ class Simulation:
                 return replace(part, layout=layout)
             return _decode(part[0], layout, part[1]) if isinstance(part[0], EventRows) else part
 
-        return replace(self, layout=layout, parts=list(map(decode, self.parts)))
+        decoded = replace(self, layout=layout, parts=list(map(decode, self.parts)))
+        return decoded._rescaled() if layout.trained_on and self.scales is None else decoded
+
+    def _rescaled(self) -> "Simulation":
+        names = self.layout.processes
+
+        def totals(events: Events) -> Floats:
+            weights = events.weight, events.weight * events.inflation
+            return np.array([np.bincount(events.process, one, len(names)) for one in weights])
+
+        whole, kept = self.reduce([], totals, add)
+        if (is_lost := (whole != 0) & (whole * kept <= 0)).any():
+            raise ContractError(f"trained_on leaves no yield of {names[is_lost.argmax()]!r}")
+        return replace(
+            self, scales=np.divide(whole, kept, out=np.ones(len(names)), where=kept != 0)
+        )
 
     def check_columns(self, columns: Sequence[str], needed_by: Collection[str]) -> None:
         """Each process has all of ``columns`` in all its tables or, unless ``needed_by``, none."""
@@ -273,13 +296,18 @@ class Simulation:
         """Sum the weights, their squares and the change under each varied weight."""
         self.check_observables(cells.columns)
         columns = [*cells.columns, *(_name(weight.column) for weight in varied)]
-        return self.reduce(columns, lambda events: _fill(events, cells, varied), Filled.plus)
+        filled = self.reduce(columns, lambda events: _fill(events, cells, varied), Filled.plus)
+        if self.scales is None:
+            return filled
+        scaled = Filled(*(one * self.scales[:, None] for one in filled))
+        return scaled._replace(variances=scaled.variances * self.scales[:, None])
 
     def subsample(self, columns: Sequence[str], rates: Floats) -> "Simulation":
         """Keep each row with the probability ``rates[channel, process]``, in memory."""
 
         def thin(events: Events) -> Events:
             rate = rates[events.channel, events.process]
+            rate = rate if events.inflation is None else rate * (events.inflation > 0)
             kept = np.flatnonzero(events.keys.astype(np.uint32) < rate * 2.0**32)
             rows = events.rows
             taken = {name: rows.numbers(name)[kept] for name in columns if name in rows.names}
@@ -295,7 +323,7 @@ class Simulation:
             )
 
         parts = self._map(columns, thin, Events.joined)
-        return Simulation(self.layout, parts)
+        return Simulation(self.layout, parts, None, self.scales)
 
     def _map(
         self, columns: Iterable[str], work: Callable[[Events], T], combine: Callable[[T, T], T]
@@ -346,7 +374,7 @@ def _name(column: Column) -> str:
 
 def _role_columns(layout: Layout, process: str | None) -> list[str]:
     roles = (None if process else layout.process, layout.weight, layout.channel, layout.event_id)
-    return [name for name in roles if name is not None]
+    return [name for name in (*roles, layout.trained_on) if name is not None]
 
 
 def _categories(
@@ -375,11 +403,20 @@ def _decode(rows: EventRows, layout: Layout, process: str | None) -> Events:
         _numbered(rows, layout.channel, SINGLE_CHANNEL, layout.channels),
         rows.keys(layout.event_id),
         np.ones(len(rows)) if layout.weight is None else rows.finite(layout.weight),
+        None if layout.trained_on is None else _unmarked(rows, layout.trained_on),
     )
+
+
+def _unmarked(rows: EventRows, column: str) -> Floats:
+    if not np.isin(marks := rows.finite(column), (0, 1)).all():
+        raise ContractError(f"{rows.title} column {column!r} must be true or false in each row")
+    return 1 - marks
 
 
 def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> Filled:
     cell, factors = cells.assign(events)
+    if cells.among is not None:
+        cell, events = np.where(cells.among[events.group], cell, -1), events.regrouped()
     if events.inflation is not None:
         factors = events.inflation[:, None] * (1.0 if factors is None else factors)
     shape = (cells.n_cells, len(events.layout.processes), cells.width)
@@ -401,15 +438,17 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
         (parts,) = sums(index, n_parts, [events.weight])
     shifts = np.zeros((len(varied), *parts.shape))
     # A process whose own table lacks the column is not varied.
-    kinds: dict[tuple[tuple[bool, ...], bool], list[int]] = {}
+    kinds: dict[tuple[tuple[bool, ...], str], list[int]] = {}
     for at, weight in enumerate(varied):
         if _name(weight.column) in events.rows.names:
             kinds.setdefault(weight[1:], []).append(at)
-    for (affected, is_factor), members in kinds.items():
+    for (affected, kind), members in kinds.items():
         mask: Mask = np.array(affected)
         inside = index if mask.all() else np.where(mask[events.process], index, -1)
         scaled = (
-            events.weight[:, None] * (1.0 if factors is None else factors) if is_factor else factors
+            events.weight[:, None] * (1.0 if factors is None else factors)
+            if kind == "factor"
+            else factors
         )
         for start in range(0, len(members), _COLUMNS_AT_ONCE):
             chosen = members[start : start + _COLUMNS_AT_ONCE]
@@ -421,8 +460,9 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
             ):
                 hint = ". If it varies only some processes, name them in processes="
                 events.rows.finite(varied[at].column, np.flatnonzero(inside >= 0), hint)
-            totals -= parts * mask[:, None]
-            # What is left of two sums of the same weights is rounding.
-            totals[np.abs(totals) <= 1e-13 * np.abs(parts)] = 0
+            if kind != "term":
+                totals -= parts * mask[:, None]
+                # What is left of two sums of the same weights is rounding.
+                totals[np.abs(totals) <= 1e-13 * np.abs(parts)] = 0
             shifts[chosen] = totals
     return Filled(yields, variances, parts, shifts)

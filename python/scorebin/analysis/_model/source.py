@@ -1,5 +1,6 @@
 """What the search and the exports need from a model, whether it holds events or histograms."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +12,12 @@ from scorebin._base.types import Mask
 from scorebin._base.value import Value
 from scorebin.analysis._formats.card_writer import write_card
 from scorebin.analysis._formats.pyhf_writer import write_workspace
+from scorebin.analysis._model.declaration import SIGNAL_STRENGTH
 from scorebin.analysis._model.grid import GRID_ROWS, Spectrum, grid_rule
 from scorebin.analysis._model.groups import Counts
 from scorebin.analysis._rules.base import EdgeAxis, Rule, Rules
+from scorebin.analysis._tables.rows import as_text
+from scorebin.errors import ContractError
 from scorebin.likelihood._templates import Templates
 
 Observables = Mapping[str, tuple[str, ...]]
@@ -35,11 +39,34 @@ class Source(Value, ABC):
     channels: tuple[str, ...]
     channel_column: str | None
     parameters: tuple[str, ...]
+    hypotheses: tuple[str, ...]
     _empty_channels: tuple[str, ...]
+    _chosen: int | None = None
+    """The one hypothesis of its family that the model stands for."""
 
-    @abstractmethod
+    def hypothesis(self, name: Any) -> Self:
+        """Return the model in which one of the `hypotheses` is the signal, to fit or export."""
+        if (name := as_text(name)) not in self.hypotheses:
+            raise ContractError(f"the model has no hypothesis {name!r}, only {self.hypotheses}")
+        return self._member(self.hypotheses.index(name))
+
+    def _member(self, at: int) -> Self:
+        other, nuisances = copy.copy(self), self.parameters[len(self.hypotheses) :]
+        other._set(_chosen=at, hypotheses=(), parameters=(SIGNAL_STRENGTH, *nuisances))
+        return other
+
     def _tally(self, rules: Rules, *, is_final: bool = True) -> Tally:
         """The rules must cover the model's channels. Fine cells, to be joined, are not final."""
+        templates, counts = self._whole_tally(rules, is_final)
+        return Tally(templates if self._chosen is None else templates.member(self._chosen), counts)
+
+    @abstractmethod
+    def _whole_tally(self, rules: Rules, is_final: bool) -> Tally:
+        """That of all hypotheses."""
+
+    @abstractmethod
+    def _with_smoothing(self, smooth: bool) -> Self:
+        """The same model with its noisy variations smoothed, or raw."""
 
     @abstractmethod
     def _counts(self, rules: Rules) -> Counts:
@@ -62,12 +89,12 @@ class Source(Value, ABC):
         }
 
     def _to_workspace(self, templates: Templates) -> dict[str, Any]:
-        return write_workspace(templates, None)
+        return write_workspace(templates.single(), None)
 
     def _to_cards(
         self, folder: Path, rules: Rules, templates: Templates, *, has_own_data: bool
     ) -> list[Path]:
-        return write_card(folder, templates, axes_of(rules))
+        return write_card(folder, templates.single(), axes_of(rules))
 
     @property
     def _is_signal(self) -> Mask:

@@ -21,12 +21,18 @@ class Sums(NamedTuple):
     """The change under each member of each variation, as [member, bin, process]."""
     doubts: Floats
     """What stays unknown of the smoothed changes, as independent ones: [row, bin, process]."""
-    is_smoothed: Mask
-    """Of shape [member, process]."""
+    unknown: Floats
+    """How much of that, as seen by the signal, each member brings: [member, process]. It is
+    positive for just those that were smoothed.
+    """
+
+    @property
+    def is_smoothed(self) -> Mask:
+        return self.unknown > 0
 
     @classmethod
     def raw(cls, counts: Counts, shifts: Floats) -> Self:
-        return cls(counts, shifts, shifts[:0], np.zeros((len(shifts), shifts.shape[2]), bool))
+        return cls(counts, shifts, shifts[:0], np.zeros((len(shifts), shifts.shape[2])))
 
     def merged(self, bins: Indices) -> Self:
         if np.array_equal(bins, np.arange(len(bins))):
@@ -91,21 +97,22 @@ def smooth_variations(
     carried = following[noisy] * (yields - smooth.yields).T[processes]
     shifts = mixed(sums.shifts, mixtures, members, processes) - carried
     signal = smooth.yields[:, is_signal].sum(axis=1)
-    found, doubts = shift_estimates.estimate(
+    found, doubts, amounts = shift_estimates.estimate(
         shifts, noise[noisy], own[noisy], processes, is_odd, smooth, signal
     )
     found += carried
     found[found**2 @ precisions < shift_estimates.OPTIONS.least_size] = 0
 
-    changed, is_smoothed = sums.shifts.copy(), sums.is_smoothed.copy()
+    changed, unknown = sums.shifts.copy(), sums.unknown.copy()
     for side in (0, 1):
-        changed[members[:, side], :, processes], is_smoothed[members[:, side], processes] = 0, True
+        changed[members[:, side], :, processes] = 0
+        np.add.at(unknown, (members[:, side], processes), amounts * is_odd + 1e-300)
     for (first, last), process, sign, shift in zip(
         members, processes, 2 * mixtures[:, 0], found, strict=True
     ):
         changed[last, :, process] += shift
         changed[first, :, process] += sign * shift * (first != last)
-    return Sums(sums.counts, changed, doubts, is_smoothed)
+    return Sums(sums.counts, changed, doubts, unknown)
 
 
 def mixed(shifts: Floats, mixtures: Floats, members: Indices, processes: Indices) -> Floats:

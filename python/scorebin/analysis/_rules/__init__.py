@@ -7,11 +7,12 @@ from scorebin.analysis._rules.base import Rule
 from scorebin.analysis._rules.edges import EdgeRule
 from scorebin.analysis._rules.lookup import LookupRule
 from scorebin.analysis._rules.scores import ScoreRule
+from scorebin.analysis._rules.tree import TreeRule
 from scorebin.errors import ContractError
 
-__all__ = ["KINDS", "EdgeRule", "LookupRule", "ScoreRule", "rule_from_dict"]
+__all__ = ["KINDS", "EdgeRule", "LookupRule", "ScoreRule", "TreeRule", "rule_from_dict"]
 
-KINDS = (EdgeRule, LookupRule, ScoreRule)
+KINDS = (EdgeRule, LookupRule, ScoreRule, TreeRule)
 
 
 def rule_from_dict(saved: Mapping[str, Any]) -> Rule:

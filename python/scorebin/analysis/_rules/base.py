@@ -1,6 +1,7 @@
 """What every kind of rule can do, and the rules of all channels together."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -12,6 +13,10 @@ from scorebin.analysis._tables.rows import EventRows
 class EdgeAxis(NamedTuple):
     column: str
     edges: Floats
+
+
+Box = Mapping[str, tuple[float, float]]
+"""The range of each observable, from its lower end to just below its upper one."""
 
 
 class Rule(Protocol):
@@ -35,6 +40,10 @@ class Rule(Protocol):
         It is None altogether if the boundaries do not follow the axes.
         """
 
+    @property
+    def _boxes(self) -> list[Box] | None:
+        """Each bin's cuts, if all bins are plain cuts."""
+
     def _label(self, rows: EventRows, index: Indices | None) -> Labels:
         """The bins of some rows, or of all."""
 
@@ -53,7 +62,29 @@ Rules = Mapping[str, Rule]
 
 def bin_channels(rules: Rules) -> Indices:
     """Each bin's channel, as a place among the rules."""
-    return np.repeat(np.arange(len(rules)), [rule.n_bins for rule in rules.values()])
+    return np.repeat(np.arange(len(rules)), np.array([one.n_bins for one in rules.values()], int))
+
+
+def bin_widths(rules: Rules) -> Floats:
+    """Each bin's width; for cuts on several observables, the least."""
+
+    def widths(rule: Rule) -> Iterable[float]:
+        if axis := rule._axis:
+            return np.diff(axis.edges)
+        boxes = rule._boxes or [{}] * rule.n_bins
+        return [min((high - low for low, high in box.values()), default=np.inf) for box in boxes]
+
+    return np.concatenate([np.fromiter(widths(rule), float) for rule in rules.values()])
+
+
+def within(fine: Floats, coarse: Floats) -> Indices:
+    """The coarse bin of each fine one."""
+    return np.searchsorted(coarse[1:-1], np.append(-np.inf, fine[1:-1]), "right")
+
+
+def intervals(edges: Floats) -> list[tuple[float, float]]:
+    """The bins of some edges, of which the outer two hold all overflow."""
+    return list(pairwise([-np.inf, *edges[1:-1].tolist(), np.inf]))
 
 
 def columns_of(rules: Rules) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from scorebin._base.edges import as_inner_edges
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin._base.value import Value
 from scorebin.analysis._rules import cpp_text
-from scorebin.analysis._rules.base import EdgeAxis
+from scorebin.analysis._rules.base import Box, EdgeAxis, intervals
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
 
@@ -56,6 +56,10 @@ class EdgeRule(Value):
     @property
     def _cuts(self) -> Mapping[str, Floats]:
         return dict.fromkeys(self.columns, self.edges[1:-1])
+
+    @property
+    def _boxes(self) -> list[Box]:
+        return [dict.fromkeys(self.columns, ends) for ends in intervals(self.edges)]
 
     def _label(self, rows: EventRows, index: Indices | None) -> Labels:
         if self.column is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,13 +15,14 @@ from scorebin._base.settings import listed
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin._base.value import Value
 from scorebin.analysis._rules import cpp_text
+from scorebin.analysis._rules.base import Box, intervals
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LookupRule(Value):
-    """A table that gives the bin of each cell of a histogram's axes.
+    """A table that gives the bin of each cell of a grid.
 
     Attributes
     ----------
@@ -78,6 +80,14 @@ class LookupRule(Value):
     def _cuts(self) -> Mapping[str, Floats | None]:
         cuts = (None if isinstance(axis, tuple) else axis[1:-1] for axis in self.axes)
         return dict(zip(self.columns, cuts, strict=True))
+
+    @property
+    def _boxes(self) -> list[Box] | None:
+        ranges = [intervals(axis) for axis in self.axes if not isinstance(axis, tuple)]
+        if len(ranges) < len(self.axes) or self.n_bins < len(self.bins):
+            return None
+        cells = [dict(zip(self.columns, ends, strict=True)) for ends in product(*ranges)]
+        return [cells[at] for at in np.argsort(self.bins)]
 
     def _label(self, rows: EventRows, index: Indices | None) -> Labels:
         places = []

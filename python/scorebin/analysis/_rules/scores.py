@@ -23,7 +23,7 @@ Scaling = tuple[float, float, float | None, float, float]
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Features(Value):
-    """Functions of the observables: 1, each axis, products of two axes, and hinges.
+    """Functions of the observables: 1, each axis, products of two axes, hinges, and a network.
 
     Attributes
     ----------
@@ -34,11 +34,15 @@ class Features(Value):
         Pairs of axes.
     hinges
         ``(axis, knot)`` for each feature ``max(0, axis - knot)``.
+    layers
+        The weights of a network on the features above, as [output, 1 + input]. Each layer ends in
+        ``x (1 + x / sqrt(1 + x^2)) / 2``, and the outputs of the last are further features.
     """
 
     axes: tuple[Scaling, ...]
     products: tuple[tuple[int, int], ...] = ()
     hinges: tuple[tuple[int, float], ...] = ()
+    layers: tuple[Floats, ...] = ()
 
     def __post_init__(self) -> None:
         def axis(low: Any, high: Any, shift: Any, centre: Any, scale: Any) -> Scaling:
@@ -58,10 +62,18 @@ class Features(Value):
             axes=tuple(axis(*entry) for entry in self.axes),
             products=tuple((place(a), place(b)) for a, b in self.products),
             hinges=tuple((place(a), as_number(knot, "a knot")) for a, knot in self.hinges),
+            layers=tuple(snapshot(as_table(layer, "a layer").values) for layer in self.layers),
         )
+        n_inputs = [self._n_plain, *(1 + len(layer) for layer in self.layers)]
+        if [layer.shape[1] for layer in self.layers] != n_inputs[:-1]:
+            raise ContractError("the layers of the network do not fit together")
+
+    @property
+    def _n_plain(self) -> int:
+        return 1 + len(self.axes) + len(self.products) + len(self.hinges)
 
     def __len__(self) -> int:
-        return 1 + len(self.axes) + len(self.products) + len(self.hinges)
+        return self._n_plain + (len(self.layers[-1]) if self.layers else 0)
 
     def _of(self, columns: Sequence[Floats]) -> Floats:
         return _core.score_features(self, columns).reshape(-1, len(self))
@@ -120,6 +132,10 @@ class ScoreRule(Value):
     def _cuts(self) -> None:
         return None
 
+    @property
+    def _boxes(self) -> None:
+        return None
+
     def _label(self, rows: EventRows, index: Indices | None) -> Labels:
         columns = [rows.finite(column, index) for column in self.columns]
         model = (self.features, self.logits, self.forms)
@@ -146,7 +162,7 @@ class ScoreRule(Value):
 
     @classmethod
     def _from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        features = Features(*(saved["features"][name] for name in ("axes", "products", "hinges")))
+        features = Features(**saved["features"])
         arrays = (saved[name] for name in ("logits", "forms", "cuts", "bins"))
         return cls(saved["columns"], features, *arrays)
 
@@ -166,7 +182,23 @@ def _cpp_features(features: Features, inputs: list[str]) -> Iterator[str]:
         *(f"z{a}*z{b}" for a, b in features.products),
         *(f"std::max(z{at}-({knot!r}),0.0)" for at, knot in features.hinges),
     ]
-    yield from cpp_text.braced("const double features[]", terms)
+    yield from cpp_text.braced(f"double features[{len(features)}]", terms)
+    inputs_name = "features"
+    for at, layer in enumerate(features.layers):
+        (n_outputs, n_inputs), outputs = layer.shape, f"hidden{at}"
+        yield from cpp_text.array("double", f"layer{at}", layer)
+        yield from textwrap.dedent(f"""\
+            double {outputs}[{n_outputs + 1}] = {{1.0}};
+            for (int o = 0; o < {n_outputs}; ++o) {{
+                double x = 0.0;
+                for (int i = 0; i < {n_inputs}; ++i)
+                    x += layer{at}[o * {n_inputs} + i] * {inputs_name}[i];
+                {outputs}[o + 1] = 0.5 * x * (1.0 + x / std::sqrt(1.0 + x * x));
+            }}
+            """).splitlines()
+        inputs_name = outputs
+    if features.layers:
+        yield f"std::copy({inputs_name} + 1, std::end({inputs_name}), features + {len(terms)});"
 
 
 def _cpp_forms(rule: ScoreRule) -> Iterator[str]:

@@ -10,7 +10,7 @@ from scorebin.analysis._model.groups import ALL_GROUPS, Counts
 from scorebin.analysis._model.smoothing import smoothed
 from scorebin.analysis._model.source import Observables, Source
 from scorebin.analysis._objectives.base import Objective, View
-from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges
+from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges, bin_widths
 from scorebin.analysis._search.limits import BinLimits, Contents, allowed_segments, requirements_of
 from scorebin.analysis._search.runs import (
     FINE,
@@ -37,6 +37,8 @@ class Request(NamedTuple):
     folds: list[Mask]
     """The groups that each fold holds out. Without any, the bins may follow the very events."""
     decimals: int | None
+    shape: str | None
+    discriminant: str | None
 
 
 class Candidate(Protocol):
@@ -47,9 +49,6 @@ class Candidate(Protocol):
 
     def divide(self, budget: Budget, limits: BinLimits) -> Division:
         """Its best bins, or a `LimitsError`."""
-
-    def rules(self, division: Division) -> dict[str, Rule]:
-        """The rules of the channels that are not fixed, with their bins in the division's order."""
 
     def held_out(self, division: Division, budget: Budget) -> Counts:
         """Each group's sums in those bins, as a fit that never saw the group draws them."""
@@ -66,24 +65,24 @@ class Cells:
         self.channels = bin_channels(rules)
         self.free = slice(len(self.channels))
         ones = np.ones_like(templates.yields)
-        self._factors = (
-            Linearised.of(self.engine.refilled(ones, ones)).yields
-            - Linearised.of(self.engine.refilled(0 * ones, ones)).yields
+        filled, empty = (
+            Linearised.of(self.engine.refilled(share * ones, ones)) for share in (1, 0)
         )
+        self.factors = filled.yields - empty.yields
+        """What the nominal values of the parameters make of each yield."""
 
     def contents(self, groups: Mask = ALL_GROUPS) -> Contents:
         """What the limits see of the cells: their own events."""
-        (yields, variances), factors = (
-            (one[self.free] for one in self.counts.total(groups)),
-            self._factors[self.free],
-        )
+        sums = (one[self.free] for one in self.counts.total(groups))
+        return self.contents_of(self.rules, next(sums), next(sums), self.factors[self.free])
+
+    def contents_of(
+        self, rules: Rules, yields: Floats, variances: Floats, factors: Floats
+    ) -> Contents:
         templates = self.engine.templates
+        names = templates.processes, templates.is_signal
         return Contents(
-            yields * factors,
-            variances * factors**2,
-            self.channels,
-            templates.processes,
-            templates.is_signal,
+            yields * factors, variances * factors**2, bin_channels(rules), *names, bin_widths(rules)
         )
 
     def slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
@@ -103,6 +102,32 @@ class Cells:
                 ).condensed(floor)
             )
         return found
+
+    def smooth_slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
+        """The same, with the sums of the ordered cells smoothed."""
+        return self.slopes(*self.smooth_sums(yields, variances), floor)
+
+    def smooth_sums(self, yields: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        yields, variances = yields.copy(), variances.copy()
+        for own in bin_ranges(self.rules).values():
+            # The terms of couplings, which follow the processes, are no counts to smooth.
+            real = own, slice(len(self.request.model.processes))
+            yields[real], variances[real], _ = smoothed(yields[real], variances[real])
+        return yields, variances
+
+    def best_bins(
+        self, yields: Floats, variances: Floats, like: Indices, *, is_smooth: bool
+    ) -> Indices:
+        """The best runs by other sums, with as many in each channel as the bins ``like`` have."""
+        counts = tuple(len(np.unique(like[own])) for own in bin_ranges(self.rules).values())
+        contents = self.contents_of(
+            self.rules, *(one[self.free] for one in (yields, variances, self.factors))
+        )
+        allowed = allowed_segments(requirements_of(self.request.limits, contents), contents)
+        if fitted_budget(allowed, counts) != counts:
+            return like
+        views = (self.smooth_slopes if is_smooth else self.slopes)(yields, variances, 10 * ROUGH)
+        return best_runs(views, allowed, counts, ROUGH).bins
 
     def divided(self, bins: Indices) -> dict[str, Rule]:
         return {
@@ -146,11 +171,12 @@ class OrderedCells:
         if fitted_budget(allowed, budget) != budget:
             raise too_many_bins(self.cells.contents(), limits, budget, list(self.cells.rules))
         division = best_runs(self._whole, allowed, budget, self._tolerance)
+        gap = division.gap if self._tolerance == FINE else None
         division = division.with_bias(self._whole, self.cells.contents())
-        return division if self._tolerance == FINE else division._replace(gap=None)
+        return division._replace(gap=gap, rules=self._rules(division.bins))
 
-    def rules(self, division: Division) -> dict[str, Rule]:
-        return self.cells.divided(division.bins)
+    def _rules(self, bins: Indices) -> dict[str, Rule]:
+        return self.cells.divided(bins)
 
     def held_out(self, division: Division, budget: Budget) -> Counts:
         cells, final, found = self.cells, division.bins, []
@@ -179,10 +205,8 @@ class OrderedCells:
         ]
 
     def _views(self, groups: Mask, floor: float) -> list[Slopes]:
-        yields, variances = self.cells.counts.total(groups)
-        for own in bin_ranges(self.cells.rules).values() if self.cells.request.folds else ():
-            yields[own], variances[own], _ = smoothed(yields[own], variances[own])
-        return self.cells.slopes(yields, variances, floor)
+        slopes_of = self.cells.smooth_slopes if self.cells.request.folds else self.cells.slopes
+        return slopes_of(*self.cells.counts.total(groups), floor)
 
     def _runs(self, groups: Mask, limits: BinLimits) -> list[Mask]:
         contents = self.cells.contents(groups)

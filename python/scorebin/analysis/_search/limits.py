@@ -25,12 +25,20 @@ class Contents(NamedTuple):
     channels: Indices
     processes: tuple[str, ...]
     is_signal: Mask
+    widths: Floats
+
+    def only(self, bins: Mask) -> "Contents":
+        names = ("yields", "variances", "channels", "widths")
+        return self._replace(**{name: getattr(self, name)[bins] for name in names})
 
     def merged(self, bins: Indices) -> "Contents":
         add, channels = Merger(bins), np.zeros(bins.max() + 1, np.intp)
         channels[bins] = self.channels
         return self._replace(
-            yields=add(self.yields, 0), variances=add(self.variances, 0), channels=channels
+            yields=add(self.yields, 0),
+            variances=add(self.variances, 0),
+            channels=channels,
+            widths=add(self.widths),
         )
 
 
@@ -42,12 +50,15 @@ class Requirement(NamedTuple):
     least: float = 0.0
     effective: float = 0.0
     positive: bool = False
+    width: float = 0.0
 
     def holds(self, sums: Contents, over: Callable[[Floats], Floats], leniency: float) -> Mask:
         """Whether it holds for each of the totals that ``over`` makes of the bins.
 
         A check is more lenient than the search, so that it never fails what the search allowed.
         """
+        if self.width:
+            return np.asarray(over(sums.widths) >= self.width * (1 - _ROUNDING * leniency))
         yields = over(sums.yields[:, self.processes].sum(axis=1))
         variances = over(sums.variances[:, self.processes].sum(axis=1))
         # Signed weights that cancel leave rounding noise, far below the simulation's error.
@@ -75,12 +86,15 @@ class BinLimits(Value):
         single processes.
     non_negative
         Whether every process must have a yield of at least zero.
+    min_width
+        The least width between two edges or cuts, such as the observable's resolution.
     """
 
     min_background: float | None = 1.0
     max_mc_error: float | None = 0.3
     min_effective_count: float | Mapping[str, float] | None = 10.0
     non_negative: bool = False
+    min_width: float | None = None
 
     def __post_init__(self) -> None:
         self._set(non_negative=as_flag(self.non_negative, "non_negative"))
@@ -88,6 +102,8 @@ class BinLimits(Value):
             self._set(min_background=as_number(self.min_background, "min_background", 0))
         if self.max_mc_error is not None:
             self._set(max_mc_error=as_number(self.max_mc_error, "max_mc_error", 1e-100))
+        if self.min_width is not None:
+            self._set(min_width=as_number(self.min_width, "min_width", above=0))
         counts, title = self.min_effective_count, "min_effective_count"
         if isinstance(counts, Mapping):
             self._set(
@@ -112,6 +128,8 @@ class BinLimits(Value):
             yield Requirement(
                 f"min_effective_count={counts:g}", np.ones_like(background), effective=counts
             )
+        if self.min_width is not None:
+            yield Requirement(f"min_width={self.min_width:g}", background, width=self.min_width)
         if self.non_negative:
             for name in sums.processes:
                 yield Requirement(f"non_negative for {name!r}", names == name)
@@ -156,11 +174,10 @@ def allowed_segments(requirements: list[Requirement], cells: Contents) -> list[M
     """For each channel, which runs ``[last cell, first cell]`` of cells may be a bin."""
     tables = []
     for channel in np.unique(cells.channels):
-        inside = cells.channels == channel
-        own = cells._replace(yields=cells.yields[inside], variances=cells.variances[inside])
-        allowed = np.ones((inside.sum(),) * 2, dtype=bool)
+        own = cells.only(cells.channels == channel)
+        allowed = np.tri(len(own.yields), dtype=bool)
         for requirement in requirements:
-            is_sign = not (requirement.least or requirement.effective or requirement.positive)
+            is_sign = not any(requirement[2:])
             if not is_sign or (own.yields[:, requirement.processes] < 0).any():
                 allowed &= requirement.holds(own, over_runs, leniency=1)
         tables.append(allowed)

@@ -1,5 +1,6 @@
 """Joining cells into bins that keep the limits."""
 
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from scorebin import _core
 from scorebin._base.arrays import packed
 from scorebin._base.types import Floats, Indices, Mask
+from scorebin.analysis._rules.base import Rules
 from scorebin.analysis._search.directions import measured_directions
 from scorebin.analysis._search.limits import (
     BinLimits,
@@ -41,6 +43,8 @@ class Division(NamedTuple):
     """The log of the most information that any allowed edges keep, over theirs."""
     bias: float = 0.0
     """The fit's bias from weighting the bins by noisy yields, in units of the error."""
+    rules: Rules = MappingProxyType({})
+    """The rules of the channels that are not fixed, once a candidate has made them."""
 
     def with_bias(self, views: "list[Slopes]", cells: Contents) -> Self:
         """A bin whose simulation fell short gets more weight, and shows an excess."""
@@ -57,15 +61,15 @@ class Slopes(NamedTuple):
 
     slopes: Floats
     variances: Floats
-    elsewhere: Floats
+    external: Floats
     """The information from constraints and fixed channels."""
     weight: float
 
     def condensed(self, floor: float) -> Self:
         """The same in fewer parameters."""
-        directions = measured_directions(self.slopes, self.variances, self.elsewhere, floor)
+        directions = measured_directions(self.slopes, self.variances, self.external, floor)
         return self._replace(
-            slopes=self.slopes @ directions.T, elsewhere=directions @ self.elsewhere @ directions.T
+            slopes=self.slopes @ directions.T, external=directions @ self.external @ directions.T
         )
 
     def merged(self, bins: Indices) -> Self:
@@ -75,11 +79,11 @@ class Slopes(NamedTuple):
     @property
     def means(self) -> Floats:
         return np.asarray(
-            self.slopes / np.where(self.variances > 0, self.variances, np.inf)[:, None]
+            self.slopes / np.where(self.variances > 0, self.variances, np.inf)[..., None]
         )
 
     def covariance(self) -> Floats:
-        return covariance_of(self.means.T @ self.slopes + self.elsewhere)
+        return covariance_of(self.means.T @ self.slopes + self.external)
 
 
 def best_runs(
@@ -91,7 +95,7 @@ def best_runs(
         (
             packed(one.slopes[:, ::-1]),
             packed(one.variances),
-            packed(one.elsewhere[::-1, ::-1]),
+            packed(one.external[::-1, ::-1]),
             one.weight,
         )
         for one in views
@@ -121,10 +125,7 @@ def too_many_bins(
     short = [at for at, (count, need) in enumerate(zip(counts, needs, strict=True)) if count < need]
     (positive, *others), wanted, possible, where = requirements, sum(budget), sum(counts), ""
     if short and len(channels) > 1:
-        own = cells.channels == short[0]
-        cells = cells._replace(
-            yields=cells.yields[own], variances=cells.variances[own], channels=cells.channels[own]
-        )
+        cells = cells.only(cells.channels == short[0])
         wanted, possible, where = needs[short[0]], counts[short[0]], f" in {channels[short[0]]!r}"
 
     def most(kept: list[Requirement]) -> int:

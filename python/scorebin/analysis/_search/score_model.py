@@ -27,6 +27,9 @@ FIT_ROWS = 120_000
 TRIAL_ROWS = 12_000
 """The size of the subsample that chooses features and estimates curvatures."""
 
+TRAINING = np.arange(N_GROUPS) % 3 > 0
+"""The groups that fit features and networks. The others judge them."""
+
 _MAX_COEFFICIENTS = 1200
 # Gaussian priors on the logits' coefficients: curved terms need more evidence than straight ones.
 _LINEAR_PRECISION = 0.25
@@ -73,12 +76,23 @@ class Fitted(NamedTuple):
     """The unbinned information of the estimated scores, which only guides the search."""
 
 
-class ScoreFitter:
-    """Fits one channel's score model on any groups of its events.
-
-    For each process it takes the factor on its yield, its variance over its yield, and the
-    relative slope of its total by each parameter.
+class Totals(NamedTuple):
+    """For each process in a channel: the factor on its yield, its variance over its yield, and the
+    relative slope of its total by each parameter, as [parameter, process].
     """
+
+    factors: Floats
+    units: Floats
+    slopes: Floats
+
+    @property
+    def excess(self) -> Floats:
+        """The variance of each count over its yield. A process that is off keeps a trace."""
+        return np.maximum(self.factors + self.factors**2 * self.units, 1e-9)
+
+
+class ScoreFitter:
+    """Fits one channel's score model on any groups of its events."""
 
     def __init__(
         self,
@@ -87,30 +101,38 @@ class ScoreFitter:
         columns: tuple[str, ...],
         points: Points,
         trial: Points,
-        factors: Floats,
-        units: Floats,
-        slopes: Floats,
+        totals: Totals,
+        features: Features | None = None,
     ) -> None:
-        present = self._present = np.bincount(points.process, points.weight, len(factors)) > 0
+        factors, slopes = totals.factors, totals.slopes
+        present = self.present = np.bincount(points.process, points.weight, len(factors)) > 0
         if not present.any():
             raise LimitsError(f"the channel {channel!r} has no positive yield: list it in fixed=")
-        # Each process's variance over its yield. One that is switched off keeps a trace.
-        self._excess = np.maximum(factors + factors**2 * units, 1e-9)[present]
+        self._excess = totals.excess[present]
         self._factors, self._total_slopes = factors[present], slopes[:, present]
         self.columns, self.trial = columns, trial
-        self._features, start = _choose_features(trial, present)
+        self.best = (
+            _choose_features(trial, present)
+            if features is None
+            else tried(trial, features, present)
+        )
+        _, self._features, start = self.best
         self._classifier = _Classifier(points, self._features, present)
         self._trial_classifier = _Classifier(trial, self._features, present)
         self._root = self._trial_classifier.root(start, self._classifier.sizes)
-        self._whole = self._classifier.fit(ALL_GROUPS, start, self._root)
+        self._whole = self._classifier.fit(
+            TRAINING if self._features.layers else ALL_GROUPS, start, self._root
+        )
         self._moments = model._moments(channel, columns, self._features)
         self._grams = self._classifier.grams() if self._moments else None
 
     def fit(self, groups: Mask) -> Fitted:
+        """A network's own groups stand in for all, so that the others can judge it."""
         classifier, excess = self._classifier, self._excess
         logits = (
             self._whole.copy() if groups.all() else classifier.fit(groups, self._whole, self._root)
         )
+        groups = groups & TRAINING if self._features.layers else groups
         logits[:, 0] += np.log(classifier.unit_weights * excess)
         slopes = np.zeros((len(self._total_slopes), *logits.shape))
         if self._grams is not None:
@@ -118,7 +140,7 @@ class ScoreFitter:
             ridge = np.diag(np.r_[1e-6, np.full(logits.shape[1] - 1, _SHRINKING_EVENTS)])
             inverses = np.linalg.pinv(grams + ridge, hermitian=True)
             moments = np.array(
-                [own[groups][:, self._present].sum(axis=0) for own in self._moments.values()]
+                [own[groups][:, self.present].sum(axis=0) for own in self._moments.values()]
             )
             shapes = (inverses @ (moments / classifier.unit_weights[:, None])[..., None])[..., 0]
             # The regression gives the shape, and the templates the change of the total.
@@ -133,11 +155,11 @@ class ScoreFitter:
         trial, each = self._trial_classifier, np.zeros((len(logits), *logits.shape))
         each[:, :, 0] = np.diag(1 / excess)
         kept = groups[trial.group]
-        columns = [column[self._present[self.trial.process]][kept] for column in self.trial.columns]
+        columns = [column[self.present[self.trial.process]][kept] for column in self.trial.columns]
         values, shares = scores.values(scores.slopes, columns), scores.values(each, columns)
         weights = trial.weight[kept] / (shares @ (1 / trial.unit_weights)) / groups.mean()
-        yields = np.zeros((len(weights), len(self._present)))
-        yields[:, self._present] = shares * weights[:, None]
+        yields = np.zeros((len(weights), len(self.present)))
+        yields[:, self.present] = shares * weights[:, None]
         return Fitted(
             scores, columns, values, weights, yields, values.T @ (values * weights[:, None])
         )
@@ -204,25 +226,36 @@ class _Classifier:
         return np.moveaxis(sums.reshape(n_features, N_GROUPS, n_classes, n_features), 0, -1)
 
 
-def _choose_features(points: Points, present: Mask) -> tuple[Features, Floats]:
-    """The simplest features that classify held-back events as well as any, and their logits."""
-    training = np.arange(N_GROUPS) % 3 > 0
-    best: tuple[float, Features, Floats] | None = None
-    for features in _feature_sets(points.columns):
-        if best is not None and len(features) * present.sum() > _MAX_COEFFICIENTS:
-            continue
-        classifier = _Classifier(points, features, present)
-        logits = np.zeros((present.sum(), len(features)))
-        logits[:, 0] = np.log(classifier.sizes)
-        for max_steps in (8, 30):
-            logits = classifier.fit(training, logits, classifier.root(logits), max_steps)
-        loss = classifier.loss(logits, classifier.weight * ~training[classifier.group])[0]
-        # A toll on each coefficient keeps chance from choosing a richer set.
-        loss += 0.1 * logits.size
-        if best is None or loss < best[0]:
-            best = loss, features, logits
-    assert best is not None
-    return best[1:]
+class Tried(NamedTuple):
+    loss: float
+    """The cross-entropy of held-back events, for each effective one."""
+    features: Features
+    logits: Floats
+
+
+def tried(points: Points, features: Features, present: Mask) -> Tried:
+    classifier = _Classifier(points, features, present)
+    logits = np.zeros((present.sum(), len(features)))
+    logits[:, 0] = np.log(classifier.sizes)
+    for max_steps in (8, 30):
+        logits = classifier.fit(TRAINING, logits, classifier.root(logits), max_steps)
+    loss = classifier.loss(logits, classifier.weight * ~TRAINING[classifier.group])[0]
+    # A toll on each coefficient keeps chance from choosing a richer set.
+    return Tried(
+        (loss + 0.1 * logits.size) / (classifier.sizes.sum() * (~TRAINING).mean()), features, logits
+    )
+
+
+def _choose_features(points: Points, present: Mask) -> Tried:
+    """The simplest features that classify held-back events as well as any."""
+    plain, *richer = _feature_sets(points.columns)
+    sets = [plain, *(one for one in richer if len(one) * present.sum() <= _MAX_COEFFICIENTS)]
+    return min((tried(points, one, present) for one in sets), key=lambda one: one.loss)
+
+
+def scaled_axes(columns: list[Floats]) -> Features:
+    """The observables alone, in their logarithms if they are not negative."""
+    return Features(tuple(_scaling(column, *_bulk(column), True) for column in columns))
 
 
 def _feature_sets(columns: list[Floats]) -> Iterator[Features]:

@@ -1,5 +1,6 @@
 """Choosing among candidates and bin budgets."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,16 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorebin._base.threads import serial_blas
-from scorebin._base.types import Floats
+from scorebin.analysis._model.binned import BinnedModel
 from scorebin.analysis._model.events import Model
 from scorebin.analysis._model.grid import cells_for
-from scorebin.analysis._model.groups import N_GROUPS, Counts, paired_error
+from scorebin.analysis._model.groups import Counts, paired_error
 from scorebin.analysis._objectives.base import Objective
+from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._rules.base import Rule, bin_ranges
 from scorebin.analysis._search.cells import Candidate, Cells, OrderedCells, Request
+from scorebin.analysis._search.judging import Judged
 from scorebin.analysis._search.limits import NO_LIMITS
 from scorebin.analysis._search.runs import Budget, Division, LimitsError
-from scorebin.analysis._search.score_cells import score_candidates
+from scorebin.analysis._search.score_cells import BestColumn, score_candidates
+from scorebin.analysis._search.score_fits import ScoreFits
+from scorebin.analysis._search.shapes import cuts_on_events, cuts_on_histograms
 from scorebin.errors import RefusalError
 from scorebin.likelihood._engine import Engine
 from scorebin.likelihood._templates import Templates
@@ -25,37 +30,18 @@ from scorebin.likelihood._templates import Templates
 _LARGEST_TIE = 0.1
 
 
-class Judged:
-    """An objective's figure on some sums, and the same without each group of events."""
-
-    def __init__(self, objective: Objective, engine: Engine, counts: Counts) -> None:
-        self._objective, self._engine, self._counts = objective, engine, counts
-
-    @cached_property
-    def figure(self) -> float:
-        return self._of(np.ones(N_GROUPS, bool))
-
-    @cached_property
-    def replicates(self) -> Floats:
-        return np.array([self._of(groups) for groups in ~np.eye(N_GROUPS, dtype=bool)])
-
-    @serial_blas()
-    def _of(self, groups: np.ndarray) -> float:
-        return float(
-            np.exp(self._objective.loss(self._engine.refilled(*self._counts.total(groups))))
-        )
-
-
 class Trial:
     """One candidate's bins for one budget."""
 
-    def __init__(self, request: Request, candidate: Candidate, budget: Budget) -> None:
-        self.request, self.candidate, self.budget = request, candidate, budget
+    def __init__(
+        self, search: "Search", request: Request, candidate: Candidate, budget: Budget
+    ) -> None:
+        self.search, self.request, self.candidate, self.budget = search, request, candidate, budget
         self.division: Division = candidate.divide(budget, request.limits)
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
-        return {**self.candidate.rules(self.division), **self.request.fixed}
+        return {**self.division.rules, **self.request.fixed}
 
     @cached_property
     def _filled(self) -> tuple[Engine, Counts]:
@@ -90,7 +76,11 @@ class Trial:
         sizes = np.abs(templates.yields)
         purity = sizes @ templates.is_signal / np.maximum(sizes.sum(axis=1), 1e-300)
         for channel, own in bin_ranges(rules).items():
-            if channel in self.request.on and rules[channel]._axis is None:
+            if (
+                channel in self.request.on
+                and rules[channel]._axis is None
+                and self.request.shape != "grid"
+            ):
                 rules[channel] = rules[channel]._merged(
                     np.argsort(np.argsort(purity[own], kind="stable"))
                 )
@@ -124,13 +114,47 @@ class Search:
 
     @serial_blas()
     def __init__(self, request: Request, most_bins: int) -> None:
-        self.request, model = request, request.model
-        n_cells = cells_for(most_bins, len(request.on))
-        if isinstance(model, Model) and any(len(columns) > 1 for columns in request.on.values()):
-            self._candidates = score_candidates(request, model, n_cells, most_bins)
+        self.request, self._most_bins = request, most_bins
+        self._n_cells = cells_for(most_bins, len(request.on))
+        model, is_several = request.model, any(len(columns) > 1 for columns in request.on.values())
+        self._fits = (
+            ScoreFits(request, model, self._n_cells)
+            if is_several and isinstance(model, Model)
+            else None
+        )
+        if self._fits and request.shape:
+            self._candidates: list[Candidate] = [cuts_on_events(self._fits)]
+        elif self._fits:
+            self._candidates = [*self._free, BestColumn(self._fits.edges, request.on)]
+            if request.folds and (learned := self._fits.with_networks()):
+                self._candidates += score_candidates(learned, self._n_cells, most_bins)
+        elif request.shape and isinstance(model, BinnedModel):
+            rules = {channel: model._own_rules()[channel] for channel in request.on}
+            self._candidates = [cuts_on_histograms(Cells(request, rules), model)]
         else:
-            cells = Cells(request, model._grids(request.on, n_cells, request.decimals))
-            self._candidates = [OrderedCells(cells, is_certified=True)]
+            self._candidates = self._free
+
+    @cached_property
+    def _free(self) -> list[Candidate]:
+        """The candidates of no prescribed shape."""
+        request = self.request
+        if self._fits:
+            return score_candidates(self._fits, self._n_cells, self._most_bins)
+        cells = Cells(request, request.model._grids(request.on, self._n_cells, request.decimals))
+        return [OrderedCells(cells, is_certified=True)]
+
+    def shape_cost(self, trial: Trial) -> float | None:
+        """A shape's figure over that of the best free rule with as many bins."""
+        free, request = (
+            [],
+            self.request._replace(limits=replace(self.request.limits, min_width=None)),
+        )
+        for candidate in self._free if request.shape else ():
+            with suppress(LimitsError):
+                free.append(
+                    Trial(self, request, candidate, trial.budget).training(request.objective).figure
+                )
+        return trial.training(request.objective).figure / min(free) if free else None
 
     @serial_blas()
     def trials(self, budget: Budget) -> list[Trial]:
@@ -138,11 +162,12 @@ class Search:
         trials, refusals = [], []
         for candidate in self._candidates:
             try:
-                trials.append(Trial(self.request, candidate, budget))
+                trials.append(Trial(self, self.request, candidate, budget))
             except LimitsError as refusal:
                 refusals.append(refusal)
         if not trials:
-            raise refusals[-1]
+            # The longest message is one that names the limit.
+            raise max(refusals, key=lambda refusal: len(str(refusal)))
         return trials
 
 
@@ -160,7 +185,7 @@ def choose(field: list[Trial]) -> Choice:
             error = paired_error(rival.judged.replicates, winner.judged.replicates)
             if rival.judged.figure * np.exp(min(error, _LARGEST_TIE)) < winner.judged.figure:
                 winner = rival
-    if np.isinf(winner.training(winner.request.objective).figure):
+    if np.isinf(winner.training(Sigma()).figure):
         raise RefusalError(
             f"with {sum(winner.budget)} bins the nuisances that float explain the whole signal: "
             "use "
