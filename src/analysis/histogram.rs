@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::data::blocks::Numbers;
+use crate::support::linalg::add_scaled;
 use crate::support::memory;
 use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
@@ -106,6 +107,14 @@ fn sum_part(
 ) -> Result<Vec<Lanes>> {
     const BLOCK: usize = 4096;
     let mut lanes = memory::filled([0.0; COLUMNS_PER_TASK], size);
+    let mut alone = memory::filled(
+        0.0,
+        if columns.len() == 1 && factors.is_some() {
+            size
+        } else {
+            0
+        },
+    );
     let mut buffers: [Vec<f64>; COLUMNS_PER_TASK] = Default::default();
     for start in rows.clone().step_by(BLOCK) {
         control.check()?;
@@ -120,9 +129,16 @@ fn sum_part(
             None => add_rows(&mut lanes, &cells[rows], block),
             Some((table, width)) => {
                 let table = &table[rows.start * width..rows.end * width];
-                add_scaled_rows(&mut lanes, &cells[rows], block, table, width);
+                if alone.is_empty() {
+                    add_scaled_rows(&mut lanes, &cells[rows], block, table, width);
+                } else {
+                    add_factors(&mut alone, &cells[rows], block[0], table, width);
+                }
             }
         }
+    }
+    for (lane, sum) in lanes.iter_mut().zip(alone) {
+        lane[0] = sum;
     }
     Ok(lanes)
 }
@@ -136,6 +152,16 @@ fn add_rows(sums: &mut [Lanes], cells: &[i32], block: [&[f64]; COLUMNS_PER_TASK]
             for (sum, column) in sum.iter_mut().zip(block) {
                 *sum += column[row];
             }
+        }
+    }
+}
+
+/// [`add_scaled_rows`] for one column, whose lanes run across the factors instead.
+fn add_factors(sums: &mut [f64], cells: &[i32], weights: &[f64], factors: &[f64], width: usize) {
+    let n_cells = sums.len() / width;
+    for ((&cell, &weight), factors) in cells.iter().zip(weights).zip(factors.chunks_exact(width)) {
+        if (cell as usize) < n_cells {
+            add_scaled(&mut sums[cell as usize * width..][..width], weight, factors);
         }
     }
 }

@@ -3,6 +3,8 @@
 import numpy as np
 import pyhf
 from iminuit import Minuit
+from scipy.optimize import newton
+from scipy.stats import norm
 
 
 def minuit_sigma(spec):
@@ -36,3 +38,59 @@ def pyhf_response(spec):
 
 def pyhf_sigma(spec):
     return pyhf_response(spec)[0]
+
+
+class PyhfFit:
+    """pyhf's likelihood of a workspace, minimised by Minuit."""
+
+    def __init__(self, spec):
+        workspace = pyhf.Workspace(spec)
+        self.pdf = workspace.model()
+        self.observed, self.poi = np.array(workspace.data(self.pdf)), self.pdf.config.poi_index
+
+    def minimum(self, data, strength=None, least=None):
+        config = self.pdf.config
+        minuit = Minuit(lambda point: -2 * self.pdf.logpdf(point, data)[0], config.suggested_init())
+        minuit.fixed, minuit.errors, minuit.strategy, minuit.tol = (
+            config.suggested_fixed(),
+            0.05,
+            0,
+            0.01,
+        )
+        if strength is not None:
+            minuit.values[self.poi], minuit.fixed[self.poi] = strength, True
+        minuit.migrad()
+        if least is not None and minuit.values[self.poi] < least:
+            return self.minimum(data, least)
+        return minuit.fval, np.array(minuit.values)
+
+    def test_statistic(self, data, strength):
+        best, point = self.minimum(data, least=0.0)
+        return max(self.minimum(data, strength)[0] - best, 0) * (point[self.poi] < strength)
+
+    def significance(self):
+        best, point = self.minimum(self.observed)
+        return np.sqrt((self.minimum(self.observed, 0.0)[0] - best) * (point[self.poi] > 0))
+
+    def cls(self, strength):
+        """The observed CLs and the median expected one."""
+        asimov = self.pdf.expected_data(self.minimum(self.observed, 0.0)[1])
+        seen, expected = (self.test_statistic(data, strength) for data in (self.observed, asimov))
+        pull = (
+            seen**0.5 - expected**0.5
+            if seen <= expected
+            else (seen - expected) / (2 * expected**0.5)
+        )
+        return [norm.sf(z + expected**0.5) / norm.sf(z) for z in (pull, 0)]
+
+
+def minuit_interval(spec):
+    fit = PyhfFit(spec)
+    (best, point), sigma = fit.minimum(fit.observed), pyhf_sigma(spec)
+    estimate = point[fit.poi]
+
+    def excess(strength):
+        return np.sqrt(max(fit.minimum(fit.observed, strength)[0] - best, 0)) - 1
+
+    ends = (estimate + side * sigma for side in (-1, 1))
+    return [newton(excess, end, x1=end + 0.05 * sigma, tol=1e-3 * sigma) for end in ends]

@@ -13,7 +13,7 @@ from scorebin.analysis import plotting
 from scorebin.analysis._rules.scores import Features
 
 from .models import NORMS, SHAPES, XS, model_of, rows
-from .peers import minuit_sigma, pyhf_sigma
+from .peers import minuit_interval, minuit_sigma, pyhf_sigma
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
 
@@ -117,7 +117,7 @@ def test_a_saved_binning_comes_back_bit_for_bit(awkward_names, edges, score_rule
     ("spoil", "cause"),
     [
         (lambda saved: saved.pop("rules"), "lacks the part 'rules'"),
-        (lambda saved: saved.update(format_version=2), "format_version"),
+        (lambda saved: saved.update(format_version=3), "format_version"),
         (lambda saved: saved["rules"][0].update(cuts=[2, 1]), "increasing"),
         (lambda saved: saved["rules"][0]["logits"].pop(), "do not agree"),
         (lambda saved: saved["rules"][0]["forms"][0][0].__setitem__(0, np.nan), "NaN"),
@@ -241,7 +241,7 @@ def test_a_workspace_that_starts_away_from_one_agrees_with_pyhf(events, settings
     assert found.training_sigma == pytest.approx(pyhf_sigma(found.to_pyhf()), rel=1e-6)
     assert result.sigma == pytest.approx(found.training_sigma, rel=1e-9)
     assert result.likelihood().fit().errors[0] == pytest.approx(result.sigma, rel=1e-6)
-    assert found.certified_gap is None
+    assert 0 <= found.certified_gap < 0.02
 
 
 def test_channels_with_a_shapefactor_keep_their_bins(events):
@@ -261,10 +261,11 @@ def test_channels_with_a_shapefactor_keep_their_bins(events):
             sa.rebin(spec, 4, fixed=fixed)
 
 
-def test_a_constrained_modifier_fixed_off_its_nominal_is_refused(events):
-    spec = scaled_workspace(events, [{"name": "fakes_norm", "inits": [1.0], "fixed": True}])
-    with pytest.raises(ContractError, match="'fakes_norm' is fixed away"):
-        sa.rebin(spec, 4)
+def test_a_constrained_modifier_may_be_fixed_off_its_nominal(events):
+    found = sa.rebin(
+        scaled_workspace(events, [{"name": "fakes_norm", "inits": [1.0], "fixed": True}]), 4
+    )
+    assert found.training_sigma == pytest.approx(pyhf_sigma(found.to_pyhf()), rel=1e-6)
 
 
 def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, shared_budget):
@@ -280,7 +281,8 @@ def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, sh
 
     mu, deviance = plotting.plot_profile_scan(edges, model).axes[0].lines[0].get_data()
     crossing = np.interp(1, deviance[mu > 1], mu[mu > 1])
-    assert crossing - 1 == pytest.approx(edges.training_sigma, rel=0.02)
+    upper = minuit_interval(edges.to_pyhf(model))[1]
+    assert crossing - 1 == pytest.approx(upper - 1, rel=0.02)
 
     scan = sa.scan_bins(model, "bdt", [2, 4])
     np.testing.assert_array_equal(

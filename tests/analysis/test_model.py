@@ -151,7 +151,7 @@ def spoiled(events, column, value):
         (lambda e: model_of(e, [], signal=np.unique(e["process"])), "needs a background"),
         (lambda e: model_of(rows(e, slice(0))), "empty"),
         (lambda e: model_of(e, [sa.Normalization("k", "ttbar", 0.1)]), "'ttbar'"),
-        (lambda e: model_of(e, NORMS * 2), "two parameters are named 'top_norm'"),
+        (lambda e: model_of(e, NORMS * 2), "two normalisations named 'top_norm'"),
         (lambda e: model_of(e, [sa.WeightVariation("v", "nope")]), "no column 'nope'"),
         (lambda e: model_of(e, [sa.SampleVariation("v", e, rows(e, slice(2)))]), "no events of"),
         (

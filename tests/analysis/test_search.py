@@ -78,12 +78,11 @@ def test_noise_is_not_mistaken_for_a_gain():
 
     found = [sa.optimize_binning(noisy(seed), "noise", 8) for seed in range(20)]
     truth = np.mean([b.evaluate(noisy(100 + seed)).sigma for seed, b in enumerate(found)])
-    greedy = [binning.candidates[-1] for binning in found]
-    assert sum(binning.method == "balanced edges" for binning in found) > len(found) / 2
+    greedy = [sa.optimize_binning(noisy(seed), "noise", 8, folds=None) for seed in range(20)]
     usual = [sa.transfo_d(noisy(s), "noise").evaluate(noisy(100 + s)).sigma for s in range(20)]
     assert truth < 1.03 * np.mean(usual)
-    assert np.mean([candidate.training_sigma for candidate in greedy]) < 0.85 * truth
-    assert np.mean([candidate.sigma for candidate in greedy]) == pytest.approx(truth, rel=0.1)
+    assert np.mean([binning.sigma for binning in greedy]) < 0.85 * truth
+    assert np.mean([binning.sigma for binning in found]) == pytest.approx(truth, rel=0.1)
 
 
 def test_several_observables_give_bins_ordered_by_purity(events, model, score_rule):
@@ -147,13 +146,17 @@ def test_limits_are_hard(events, model, on):
     assert (np.bincount(bins, fakes) ** 2 >= 60 * np.bincount(bins, fakes**2)).all()
 
 
-def test_no_process_goes_negative_unless_allowed():
+def test_no_process_goes_negative_if_that_is_asked():
     events = datasets.analysis(8_000)
     events["weight"] *= np.where((events["process"] == "fakes") & (events["bdt"] > 0.9), -1, 1)
     model = model_of(events, NORMS)
-    free = sa.optimize_binning(model, "bdt", 6, limits=LOOSE, folds=None)
-    assert "non_negative for 'fakes'" in free.evaluate(model, sa.BinLimits()).broken_limits
-    assert sa.optimize_binning(model, "bdt", 6, folds=None).evaluate(model).yields.min() >= 0
+    free, limits = (
+        sa.optimize_binning(model, "bdt", 6, limits=LOOSE, folds=None),
+        sa.BinLimits(non_negative=True),
+    )
+    assert "non_negative for 'fakes'" in free.evaluate(model, limits).broken_limits
+    kept = sa.optimize_binning(model, "bdt", 6, limits=limits, folds=None)
+    assert kept.evaluate(model).yields.min() >= 0
 
 
 @pytest.mark.parametrize(

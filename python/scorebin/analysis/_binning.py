@@ -37,7 +37,10 @@ _FORMAT = "scorebin-binning"
 
 @dataclass(frozen=True, repr=False)
 class CandidateScore(Value):
-    """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it."""
+    """One kind of rule: its cross-validated sigma, and its sigma on the events that fitted it.
+
+    The first is None if the second already ruled it out.
+    """
 
     method: str
     sigma: float | None

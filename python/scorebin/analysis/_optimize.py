@@ -221,13 +221,15 @@ def _binning(choice: Choice, worst_case: bool) -> Binning:
         choice, found = member_losses(choice, worst_case=worst_case)
         losses = dict(zip(templates.interests, found.tolist(), strict=True))
     winner, request, sigma = choice.winner, choice.winner.request, Sigma()
+    quoted = winner.held_out(sigma)
     scores = {
         trial: CandidateScore(
-            trial.candidate.name, trial.held_out(sigma).figure, trial.training(sigma).figure
+            trial.candidate.name,
+            trial.held_out(sigma).figure if trial.is_validated else None,
+            trial.training(sigma).figure,
         )
         for trial in choice.field
     }
-    quoted = winner.held_out(sigma)
     return Binning(
         rules=winner.ordered_rules(),
         channel_column=request.model.channel_column,

@@ -292,14 +292,23 @@ class Model(Source):
                 ]
         return filled._replace(shifts=shifts)
 
-    def _counts(self, rules: Rules, among: Mask | None = None) -> Counts:
-        """With ``among``, only those groups are read, and stand for the whole sample."""
-        cells = _bins_of(rules, None)._replace(among=among)
-        filled, scale = self._nominal.fill(cells), 1.0 if among is None else 1 / among.mean()
-        counts = self._with_term_counts(
+    def _counts(self, rules: Rules) -> Counts:
+        return self._nominal_counts(_bins_of(rules, None))
+
+    def _fold_counts(self, folds: list[Mask], rules: list[Rules]) -> Counts:
+        """Groups that no fold holds out are left empty."""
+        return self._nominal_counts(_fold_bins_of(folds, rules))
+
+    def _held_back_counts(self, groups: Mask, rules: Rules) -> Counts:
+        """The sums of some groups, which stand for the whole sample and are dealt anew."""
+        counts = self._nominal_counts(_fold_bins_of([groups], [rules])._replace(is_regrouped=True))
+        return Counts(*(one / groups.mean() for one in counts))
+
+    def _nominal_counts(self, cells: Assignment) -> Counts:
+        filled = self._nominal.fill(cells)
+        return self._with_term_counts(
             Counts(filled.yields[..., 0], filled.variances[..., 0]), cells
         )
-        return Counts(counts.yields * scale, counts.variances * scale)
 
     def _whole_tally(self, rules: Rules, is_final: bool) -> Tally:
         sums = self._smooth_sums(rules)
@@ -521,6 +530,20 @@ def _bins_of(rules: Rules, n_parts: int | None) -> Assignment:
     return Assignment(
         columns_of(rules), sum(rule.n_bins for rule in rules.values()), assign, 1, n_parts
     )
+
+
+def _fold_bins_of(folds: list[Mask], rules: list[Rules]) -> Assignment:
+    def assign(events: Events) -> tuple[Labels, None]:
+        labels = np.full(len(events.rows), -1, np.int32)
+        for held, own in zip(folds, rules, strict=True):
+            is_held = held[events.group]
+            for channel, bins in bin_ranges(own).items():
+                index = events.in_channel(channel)
+                index = np.flatnonzero(is_held) if index is None else index[is_held[index]]
+                labels[index] = own[channel]._label(events.rows, index) + bins.start
+        return labels, None
+
+    return _bins_of(rules[0], None)._replace(assign=assign)
 
 
 def _merged(sums: dict[str, Sums], fine: Rules, rules: Rules) -> dict[str, Sums] | None:

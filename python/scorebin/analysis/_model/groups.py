@@ -48,6 +48,15 @@ def split_groups(n_folds: int, seed: int) -> list[Mask]:
     return [folds == fold for fold in range(n_folds)]
 
 
+def pooled(folds: list[Mask], counts: list[Counts]) -> Counts:
+    """Each group's sums from the fold that holds it out."""
+    arrays = (
+        sum(held[:, None, None] * own[at] for held, own in zip(folds, counts, strict=True))
+        for at in (0, 1)
+    )
+    return Counts(*map(np.asarray, arrays))
+
+
 def jackknife_error(replicates: Floats) -> float:
     """The standard error of a figure, from its values without each group."""
     if not np.isfinite(replicates).all():

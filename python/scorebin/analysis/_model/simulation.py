@@ -132,8 +132,8 @@ class Assignment(NamedTuple):
     assign: Callable[[Events], tuple[Labels, Floats | None]]
     width: int = 1
     n_parts: int | None = 1
-    among: Mask | None = None
-    """The groups to read, if not all. Their events are then dealt into new groups."""
+    is_regrouped: bool = False
+    """Whether the events are dealt into new groups once they have their cells."""
 
 
 class VariedWeight(NamedTuple):
@@ -415,8 +415,7 @@ def _unmarked(rows: EventRows, column: str) -> Floats:
 
 def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> Filled:
     cell, factors = cells.assign(events)
-    if cells.among is not None:
-        cell, events = np.where(cells.among[events.group], cell, -1), events.regrouped()
+    events = events.regrouped() if cells.is_regrouped else events
     if events.inflation is not None:
         factors = events.inflation[:, None] * (1.0 if factors is None else factors)
     shape = (cells.n_cells, len(events.layout.processes), cells.width)

@@ -14,7 +14,7 @@ from scorebin.analysis._formats.card_writer import write_card
 from scorebin.analysis._formats.pyhf_writer import write_workspace
 from scorebin.analysis._model.declaration import SIGNAL_STRENGTH
 from scorebin.analysis._model.grid import GRID_ROWS, Spectrum, grid_rule
-from scorebin.analysis._model.groups import Counts
+from scorebin.analysis._model.groups import Counts, pooled
 from scorebin.analysis._rules.base import EdgeAxis, Rule, Rules
 from scorebin.analysis._tables.rows import as_text
 from scorebin.errors import ContractError
@@ -79,6 +79,10 @@ class Source(Value, ABC):
     @abstractmethod
     def _regrouped(self, seed: int) -> Self:
         """The same model with its events in other groups."""
+
+    def _fold_counts(self, folds: list[Mask], rules: list[Rules]) -> Counts:
+        """Each group's sums under the rules of the fold that holds it out."""
+        return pooled(folds, list(map(self._counts, rules)))
 
     def _grids(self, on: Observables, n_cells: int, decimals: int | None = None) -> dict[str, Rule]:
         """Ordered cells for each channel, whose runs can be bins."""

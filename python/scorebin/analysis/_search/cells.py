@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from scorebin._base.types import Floats, Indices, Mask
-from scorebin.analysis._model.groups import ALL_GROUPS, Counts
+from scorebin.analysis._model.groups import ALL_GROUPS, Counts, pooled
 from scorebin.analysis._model.smoothing import smoothed
 from scorebin.analysis._model.source import Observables, Source
 from scorebin.analysis._objectives.base import Objective, View
@@ -140,15 +140,6 @@ class Cells:
         fixed = Counts(*(one[:, self.free.stop :] for one in self.counts))
         own = counts or Counts(*(one[:, self.free] for one in self.counts))
         return Counts.joined([own.merged(bins, n_bins), fixed])
-
-
-def pooled(folds: list[Mask], counts: list[Counts]) -> Counts:
-    """Each group's sums from the fold that holds it out."""
-    arrays = (
-        sum(held[:, None, None] * own[at] for held, own in zip(folds, counts, strict=True))
-        for at in (0, 1)
-    )
-    return Counts(*map(np.asarray, arrays))
 
 
 class OrderedCells:

@@ -62,7 +62,7 @@ class Requirement(NamedTuple):
         yields = over(sums.yields[:, self.processes].sum(axis=1))
         variances = over(sums.variances[:, self.processes].sum(axis=1))
         # Signed weights that cancel leave rounding noise, far below the simulation's error.
-        noise, slack = _ROUNDING * np.sqrt(variances), 1 - _ROUNDING * leniency
+        noise, slack = _ROUNDING * np.sqrt(np.abs(variances)), 1 - _ROUNDING * leniency
         if self.positive:
             return np.asarray(yields > noise / leniency)
         if self.effective:
@@ -92,7 +92,7 @@ class BinLimits(Value):
 
     min_background: float | None = 1.0
     max_mc_error: float | None = 0.3
-    min_effective_count: float | Mapping[str, float] | None = 10.0
+    min_effective_count: float | Mapping[str, float] | None = None
     non_negative: bool = False
     min_width: float | None = None
 

@@ -28,7 +28,7 @@ def member_losses(shared: Choice, *, worst_case: bool) -> tuple[Choice, Floats]:
     rounds = [(shared, figures(shared))]
     size = len(rounds[0][1])
     alone = (chosen(one).winner for one in counted(list(np.eye(size))))
-    own = np.array([trial.training(trial.request.objective).figure for trial in alone])
+    own = np.array([trial.trained.figure for trial in alone])
     weights = np.ones(size)
     for done in range(_ROUNDS * worst_case):
         losses = np.log(rounds[-1][1] / own)

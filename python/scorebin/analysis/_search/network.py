@@ -11,10 +11,17 @@ from scorebin._base.types import Floats, Mask
 from scorebin.analysis._model.events import Model
 from scorebin.analysis._model.grid import Points
 from scorebin.analysis._rules.scores import Features
-from scorebin.analysis._search.score_model import TRAINING, ScoreFitter, scaled_axes, tried
+from scorebin.analysis._search.score_model import (
+    LEARNING,
+    TRAINING,
+    ScoreFitter,
+    scaled_axes,
+    tried,
+)
 
 
 class Training(NamedTuple):
+    groups: Mask
     widths: tuple[int, ...]
     most_epochs: int
     most_rows: int
@@ -24,8 +31,8 @@ class Training(NamedTuple):
 
 
 # `benches/categories.py` set these. The pilot must cost little where simple features suffice.
-PILOT = Training((24, 16), 15, 120_000, 64, 0.03)
-FULL = Training((64, 64, 32), 60, 8_000_000, 256, 0.02)
+PILOT = Training(TRAINING, (24, 16), 15, 120_000, 64, 0.03)
+FULL = Training(LEARNING, (32,) * 6, 60, 6_000_000, 512, 0.01)
 NETWORK_ROWS = 600_000
 _LEAST_ROWS = 3_000
 # The pilot must lower the cross-entropy by this share.
@@ -56,7 +63,7 @@ def learned_features(model: Model, channel: str, fitter: ScoreFitter) -> Feature
 def _trained(
     points: Points, present: Mask, targets: Floats, training: Training, model: Model
 ) -> Features:
-    kept = TRAINING[points.group] & present[points.process]
+    kept = training.groups[points.group] & present[points.process]
     columns, weight = [column[kept] for column in points.columns], points.weight[kept]
     classes = (np.cumsum(present, dtype=np.int32) - 1)[points.process[kept]]
     # Each process counts for its number of rows, however small its yield.

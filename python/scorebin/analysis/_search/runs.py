@@ -1,4 +1,4 @@
-"""Joining cells into bins that keep the limits."""
+"""Joining ordered cells into bins that keep the limits."""
 
 from types import MappingProxyType
 from typing import NamedTuple, Self
@@ -15,7 +15,6 @@ from scorebin.analysis._search.limits import (
     Contents,
     Requirement,
     allowed_segments,
-    broken_limits,
     requirements_of,
 )
 from scorebin.errors import RefusalError
@@ -47,12 +46,16 @@ class Division(NamedTuple):
     """The rules of the channels that are not fixed, once a candidate has made them."""
 
     def with_bias(self, views: "list[Slopes]", cells: Contents) -> Self:
-        """A bin whose simulation fell short gets more weight, and shows an excess."""
+        """A bin whose background fell short gets more weight, and shows an excess."""
         merged, square = cells.merged(self.bins), 0.0
-        yields, variances = merged.yields.sum(axis=1), merged.variances.sum(axis=1)
+        yields, variances = (one @ ~cells.is_signal for one in (merged.yields, merged.variances))
+        noise = variances * (1 + variances / np.where(yields > 0, yields, np.inf))
         for view in (one.merged(self.bins) for one in views):
-            row = view.covariance()[0]
-            square += view.weight * (view.means @ row @ (variances / yields)) ** 2 / abs(row[0])
+            row, shifts = (
+                view.covariance()[0],
+                noise / np.where(view.variances > 0, view.variances, np.inf),
+            )
+            square += view.weight * (view.means @ row @ shifts) ** 2 / abs(row[0])
         return self._replace(bias=float(square) ** 0.5)
 
 
@@ -155,42 +158,3 @@ def too_many_bins(
         f"no {wanted} bins{where} keep the limits; what binds is {' and '.join(binding)}. {remedy} "
         f"relax it in BinLimits{or_fixed}"
     )
-
-
-def merge_greedily(
-    views: list[Slopes], cells: Contents, limits: BinLimits, budget: Budget
-) -> Division:
-    """Join cells that have no order, two at a time: first to keep the limits, then the budget."""
-    bins = np.arange(len(cells.channels))
-    while True:
-        pairs = cells.channels[:, None] == cells.channels
-        np.fill_diagonal(pairs, val=False)
-        broken = np.any(list(broken_limits(limits, cells).values()), axis=0)
-        counts = np.bincount(cells.channels)
-        is_over = (counts > budget)[cells.channels] if len(budget) > 1 else counts.sum() > budget[0]
-        pairs &= broken if (pairs & broken).any() else is_over
-        covariances = [view.covariance() for view in views]
-        if not pairs.any():
-            loss = sum(
-                view.weight * np.log(abs(own[0, 0]))
-                for view, own in zip(views, covariances, strict=True)
-            )
-            return Division(bins, float(loss / 2))
-        losses = sum(map(_merge_losses, views, covariances))
-        kept, dropped = sorted(divmod(int(np.where(pairs, losses, np.inf).argmin()), len(pairs)))
-        joined = np.insert(np.arange(len(pairs) - 1), dropped, kept)
-        views, cells, bins = (
-            [view.merged(joined) for view in views],
-            cells.merged(joined),
-            joined[bins],
-        )
-
-
-def _merge_losses(view: Slopes, covariance: Floats) -> Floats:
-    """The weighted rise of the log of the variance. Joining two bins takes away a rank-one term."""
-    solved = view.means @ covariance
-    products = solved @ view.means.T
-    own = 1 / np.maximum(view.variances, 1e-100) - products.diagonal()
-    left = np.maximum(own[:, None] + own + 2 * products, 1e-100)
-    rises = np.subtract.outer(solved[:, 0], solved[:, 0]) ** 2 / left
-    return np.asarray(view.weight * np.log1p(rises / abs(covariance[0, 0])))

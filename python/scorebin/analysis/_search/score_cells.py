@@ -20,13 +20,13 @@ from scorebin.analysis._rules.scores import Features, ScoreRule
 from scorebin.analysis._search.cells import Candidate, Cells, OrderedCells
 from scorebin.analysis._search.directions import measured_directions, threatening_directions
 from scorebin.analysis._search.limits import BinLimits, broken_limits
+from scorebin.analysis._search.merging import improved, merge_greedily
 from scorebin.analysis._search.runs import (
     ROUGH,
     Budget,
     Division,
     LimitsError,
     Slopes,
-    merge_greedily,
 )
 from scorebin.analysis._search.score_fits import ScoreFits
 from scorebin.analysis._tables.rows import EventRows
@@ -34,7 +34,7 @@ from scorebin.errors import ScoreQuantError
 from scorebin.likelihood._information import covariance_of
 
 # Spare cells let the merging find the shape of each bin.
-_CELLS_PER_BIN = 4
+_CELLS_PER_BIN = 8
 # Beyond this many bins, the best tilt hardly depends on their number.
 _TILT_BINS = 8
 
@@ -158,6 +158,7 @@ class NearestCentres:
             limits, contents.merged(division.bins)
         ):
             raise LimitsError(f"no {sum(budget)} bins of this kind keep the limits")
+        division = improved(self._views, contents, limits, division)
         return division.with_bias(self._views, contents)._replace(
             rules=self._cells.divided(division.bins)
         )
@@ -180,8 +181,17 @@ class NearestCentres:
                 [np.bincount(labels, one, rule.n_bins) for one in fit.yields.T]
             ).clip(0)
             shares = smooth / np.maximum(smooth.sum(axis=0), 1e-300)
-            for sums in (yields[own, : shares.shape[1]], variances[own, : shares.shape[1]]):
-                sums[...] = shares * sums.sum(axis=0)
+            real = own, slice(shares.shape[1])
+            counts = (
+                shares
+                * yields[real].sum(axis=0) ** 2
+                / np.maximum(variances[real].sum(axis=0), 1e-300)
+            )
+            # The model speaks through a subsample, so a cell with more events knows better.
+            trust = counts / (counts + np.bincount(labels, minlength=rule.n_bins)[:, None] + 1e-9)
+            trust[shares == 0] = 1
+            for sums in (yields[real], variances[real]):
+                sums += (1 - trust) * (shares * sums.sum(axis=0) - sums)
         return cells.slopes(yields, variances, 10 * ROUGH)
 
     def _fold_rules(self, groups: Mask) -> Rules:

@@ -14,11 +14,11 @@ from scorebin.analysis._objectives.base import View
 from scorebin.analysis._rules.base import Rules, bin_ranges
 from scorebin.analysis._rules.edges import SINGLE_BIN
 from scorebin.analysis._rules.scores import Features
-from scorebin.analysis._search.cells import Cells, Request, pooled
+from scorebin.analysis._search.cells import Cells, Request
 from scorebin.analysis._search.network import is_promising, learned_features
 from scorebin.analysis._search.score_model import (
     FIT_ROWS,
-    TRAINING,
+    LEARNING,
     TRIAL_ROWS,
     Fitted,
     ScoreFitter,
@@ -78,9 +78,9 @@ class ScoreFits:
         A network is trained only once, so the events that it never saw stand for all.
         """
         if self.has_network:
-            return self.model._counts(rules, among=~TRAINING)
+            return self.model._held_back_counts(~LEARNING, rules)
         folds = self.request.folds
-        return pooled(folds, [self.model._counts({**rules, **rules_of(~held)}) for held in folds])
+        return self.model._fold_counts(folds, [{**rules, **rules_of(~held)} for held in folds])
 
     def totals(self, channel: str, view: View) -> Totals:
         """At a view's point. The terms of couplings count towards their processes."""

@@ -28,7 +28,9 @@ TRIAL_ROWS = 12_000
 """The size of the subsample that chooses features and estimates curvatures."""
 
 TRAINING = np.arange(N_GROUPS) % 3 > 0
-"""The groups that fit features and networks. The others judge them."""
+"""The groups that try sets of features. The others judge them."""
+LEARNING = np.arange(N_GROUPS) % 5 > 0
+"""The same for a network that a rule keeps."""
 
 _MAX_COEFFICIENTS = 1200
 # Gaussian priors on the logits' coefficients: curved terms need more evidence than straight ones.
@@ -121,7 +123,7 @@ class ScoreFitter:
         self._trial_classifier = _Classifier(trial, self._features, present)
         self._root = self._trial_classifier.root(start, self._classifier.sizes)
         self._whole = self._classifier.fit(
-            TRAINING if self._features.layers else ALL_GROUPS, start, self._root
+            LEARNING if self._features.layers else ALL_GROUPS, start, self._root
         )
         self._moments = model._moments(channel, columns, self._features)
         self._grams = self._classifier.grams() if self._moments else None
@@ -132,7 +134,7 @@ class ScoreFitter:
         logits = (
             self._whole.copy() if groups.all() else classifier.fit(groups, self._whole, self._root)
         )
-        groups = groups & TRAINING if self._features.layers else groups
+        groups = groups & LEARNING if self._features.layers else groups
         logits[:, 0] += np.log(classifier.unit_weights * excess)
         slopes = np.zeros((len(self._total_slopes), *logits.shape))
         if self._grams is not None:

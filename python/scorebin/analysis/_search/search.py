@@ -70,6 +70,14 @@ class Trial:
     def judged(self) -> Judged:
         return self.held_out(self.request.objective)
 
+    @cached_property
+    def trained(self) -> Judged:
+        return self.training(self.request.objective)
+
+    @property
+    def is_validated(self) -> bool:
+        return "_held_out" in vars(self)
+
     def ordered_rules(self) -> dict[str, Rule]:
         """The rules, with the bins that have no order of their own numbered by rising purity."""
         rules, templates = dict(self.rules), self._filled[0].templates
@@ -97,16 +105,14 @@ class Trial:
             except LimitsError:
                 return 1.0
 
-        if limits == NO_LIMITS or not cost(unlimited) > 1.001:
+        if limits == NO_LIMITS or not (whole := cost(unlimited)) > 1.001:
             return {}
         costs = {
             name: cost({name: off})
             for name, off in unlimited.items()
             if getattr(limits, name) != off
         }
-        return {
-            name: one for name, one in (costs | {"all": cost(unlimited)}).items() if one > 1.001
-        }
+        return {name: one for name, one in (costs | {"all": whole}).items() if one > 1.001}
 
 
 class Search:
@@ -151,10 +157,8 @@ class Search:
         )
         for candidate in self._free if request.shape else ():
             with suppress(LimitsError):
-                free.append(
-                    Trial(self, request, candidate, trial.budget).training(request.objective).figure
-                )
-        return trial.training(request.objective).figure / min(free) if free else None
+                free.append(Trial(self, request, candidate, trial.budget).trained.figure)
+        return trial.trained.figure / min(free) if free else None
 
     @serial_blas()
     def trials(self, budget: Budget) -> list[Trial]:
@@ -179,9 +183,18 @@ class Choice(NamedTuple):
 @serial_blas()
 def choose(field: list[Trial]) -> Choice:
     """The first trial, unless a later one is better on held-out events by more than the error."""
-    winner = field[0]
-    for rival in field[1:]:
-        if rival.judged.figure < winner.judged.figure:
+    figures = (
+        {trial: trial.trained.figure for trial in field} if len(field) > 1 else {field[0]: 0.0}
+    )
+    leader = min(figures, key=figures.__getitem__)
+    # Held-out events only make a figure worse, so one that is behind in training needs none.
+    winner, *rivals = (
+        one
+        for one in field
+        if one is leader or figures[one] < leader.judged.figure * np.exp(_LARGEST_TIE)
+    )
+    for rival in rivals:
+        if figures[rival] < winner.judged.figure > rival.judged.figure:
             error = paired_error(rival.judged.replicates, winner.judged.replicates)
             if rival.judged.figure * np.exp(min(error, _LARGEST_TIE)) < winner.judged.figure:
                 winner = rival
@@ -204,6 +217,10 @@ def fewest_bins(fields: list[list[Trial]], tolerance: float) -> Choice:
         by_candidate.setdefault(trial.candidate, []).append(trial)
     enough = []
     for trials in by_candidate.values():
-        losses = [one.division.loss + np.log(np.hypot(1, one.division.bias)) for one in trials]
+        # Who allows any simulation error has accepted the bias that comes with it.
+        is_minded = trials[0].request.limits.max_mc_error is not None
+        losses = [
+            one.division.loss + np.log(np.hypot(1, one.division.bias * is_minded)) for one in trials
+        ]
         enough.append(trials[int(np.argmax(losses <= min(losses) + np.log1p(tolerance)))])
     return choose(enough)

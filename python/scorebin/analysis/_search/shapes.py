@@ -1,7 +1,6 @@
 """Candidates whose bins are plain cuts."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,8 +9,8 @@ from scorebin._base.types import Floats, Labels, Mask
 from scorebin.analysis._model.binned import BinnedModel
 from scorebin.analysis._model.grid import quantile_cuts
 from scorebin.analysis._model.groups import ALL_GROUPS, Counts
-from scorebin.analysis._rules.base import Rule, bin_channels, bin_ranges
-from scorebin.analysis._search.cells import Cells, pooled
+from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges
+from scorebin.analysis._search.cells import Cells
 from scorebin.analysis._search.cut_rows import CutRows, CutSearch
 from scorebin.analysis._search.grids import Grids
 from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
@@ -77,17 +76,14 @@ class PlainCuts:
 
     def held_out(self, division: Division, budget: Budget) -> Counts:
         """Each fold keeps the layout of the cuts, and moves them by its own events."""
-        request, (cuts, margin), found = self._request, self._found[budget], []
-        count = cache(
-            lambda moved: request.model._counts(
-                self._shapes[repr(request.limits.to_dict()), margin].rules(moved)
-            )
+        request, (cuts, margin) = self._request, self._found[budget]
+        shapes = (
+            self._shape(self._rows_of(~held), request.limits, margin) for held in request.folds
         )
-        for held in request.folds:
-            found.append(
-                count(self._shape(self._rows_of(~held), request.limits, margin).polished(cuts))
-            )
-        return self._cells.merged(division.bins, 0, pooled(request.folds, found))
+        rules: list[Rules] = [shape.rules(shape.polished(cuts)) for shape in shapes]
+        return self._cells.merged(
+            division.bins, 0, request.model._fold_counts(request.folds, rules)
+        )
 
     def _shape(self, rows: CutRows, limits: BinLimits, margin: float) -> Shape:
         return SHAPES[self.name](
