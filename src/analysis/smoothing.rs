@@ -4,9 +4,9 @@
 //! highest marginal likelihood (Eilers and Marx, Statist. Sci. 11 (1996) 89). Any run of cells
 //! that it misses beyond doubt then gets its own yield back, so narrow features survive.
 
-const N_KNOTS: usize = 48;
+const N_KNOTS: usize = 128;
 /// The stiffnesses tried, from a straight line down.
-const STIFFNESSES: [f64; 9] = [1e7, 1e6, 1e5, 2e4, 4e3, 8e2, 1e2, 10.0, 1.0];
+const STIFFNESSES: [f64; 11] = [2e8, 2e7, 2e6, 4e5, 8e4, 1.5e4, 2e3, 2e2, 20.0, 2.0, 0.2];
 /// The deviance at which a run counts as a feature. Noise reaches it in about one fit in a hundred.
 const FEATURE: f64 = 20.0;
 
@@ -63,18 +63,33 @@ impl Cells<'_> {
                 .sum::<f64>()
         };
         let mut knots = [(total(self.yields) / total(self.reference)).ln(); N_KNOTS];
-        let mut best = (f64::INFINITY, self.yields.to_vec());
+        let mut best = (f64::INFINITY, self.yields.to_vec(), knots, 0.0);
         for stiffness in STIFFNESSES {
-            let (cost, means) = self.fit(&between, &mut knots, stiffness);
+            let (cost, means) = self.fit(&between, &mut knots, &[stiffness; N_KNOTS]);
             if cost < best.0 {
-                best = (cost, means);
+                best = (cost, means, knots, stiffness);
             }
         }
-        best.1
+        let (cost, mut means, mut knots, stiffness) = best;
+        // It then gives way where it bends most, so that steps stay sharp, and stiffens elsewhere.
+        for _ in 0..if cost.is_finite() { 4 } else { 0 } {
+            let relaxed = std::array::from_fn(|at| {
+                let bend = bend_of(&knots, at.min(N_KNOTS - 3));
+                (4.0 * stiffness).min(0.25 / (bend * bend))
+            });
+            let (cost, sharper) = self.fit(&between, &mut knots, &relaxed);
+            means = if cost.is_finite() { sharper } else { means };
+        }
+        means
     }
 
     /// Newton's method. Returns minus the log of the marginal likelihood, and the means.
-    fn fit(&self, between: &[(usize, f64)], knots: &mut Knots, stiffness: f64) -> (f64, Vec<f64>) {
+    fn fit(
+        &self,
+        between: &[(usize, f64)],
+        knots: &mut Knots,
+        stiffnesses: &Knots,
+    ) -> (f64, Vec<f64>) {
         let (mut cost, mut means) = (f64::INFINITY, vec![0.0; between.len()]);
         for _ in 0..30 {
             let (mut curvature, mut step) = ([[0.0; 3]; N_KNOTS], [0.0; N_KNOTS]);
@@ -93,11 +108,8 @@ impl Cells<'_> {
                 curvature[knot + 1][0] += mean * share * share;
                 curvature[knot + 1][1] += mean * share * (1.0 - share);
             }
-            for at in 0..N_KNOTS - 2 {
-                let (pattern, bend) = (
-                    [1.0, -2.0, 1.0],
-                    knots[at] - 2.0 * knots[at + 1] + knots[at + 2],
-                );
+            for (at, &stiffness) in stiffnesses[..N_KNOTS - 2].iter().enumerate() {
+                let (pattern, bend) = ([1.0, -2.0, 1.0], bend_of(knots, at));
                 cost += stiffness * bend * bend / 2.0;
                 for row in 0..3 {
                     step[at + row] -= stiffness * bend * pattern[row];
@@ -107,8 +119,8 @@ impl Cells<'_> {
                 }
             }
             let gradient = step;
-            cost +=
-                (solve(&mut curvature, &mut step) - (N_KNOTS - 2) as f64 * stiffness.ln()) / 2.0;
+            cost += (solve(&mut curvature, &mut step) - (N_KNOTS - 2) as f64 * stiffnesses[0].ln())
+                / 2.0;
             let longest = step
                 .iter()
                 .fold(0.0_f64, |most, change| most.max(change.abs()));
@@ -161,6 +173,10 @@ impl Cells<'_> {
             }
         }
     }
+}
+
+fn bend_of(knots: &Knots, at: usize) -> f64 {
+    knots[at] - 2.0 * knots[at + 1] + knots[at + 2]
 }
 
 /// Solves in place by Cholesky's method, and returns the log of the determinant.

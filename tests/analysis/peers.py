@@ -1,4 +1,6 @@
-"""What pyhf and Minuit make of a workspace."""
+"""What pyhf, Minuit and a C++ compiler make of our exports."""
+
+import subprocess
 
 import numpy as np
 import pyhf
@@ -18,14 +20,14 @@ def minuit_sigma(spec):
     return float(minuit.hesse().errors[pdf.config.poi_index])
 
 
-def pyhf_response(spec):
+def pyhf_response(spec, strength=1):
     """At the initial values: the Fisher error, the change of the fitted strength for one more
     count in each bin, and the yields. All come from the slopes of pyhf's own yields.
     """
     pdf = pyhf.Workspace(spec).model()
     config, yields = pdf.config, pdf.expected_actualdata
     start, free = np.array(config.suggested_init()), ~np.array(config.suggested_fixed())
-    start[config.poi_index] = 1
+    start[config.poi_index] = strength
     steps = 1e-5 * np.eye(len(start))[free]
     slopes = np.array([yields(start + step) - yields(start - step) for step in steps]) / 2e-5
     precisions = np.zeros(len(start))
@@ -36,8 +38,8 @@ def pyhf_response(spec):
     return row[at] ** 0.5, row @ slopes / means, means
 
 
-def pyhf_sigma(spec):
-    return pyhf_response(spec)[0]
+def pyhf_sigma(spec, strength=1):
+    return pyhf_response(spec, strength)[0]
 
 
 class PyhfFit:
@@ -94,3 +96,21 @@ def minuit_interval(spec):
 
     ends = (estimate + side * sigma for side in (-1, 1))
     return [newton(excess, end, x1=end + 0.05 * sigma, tol=1e-3 * sigma) for end in ends]
+
+
+def compiled_bins(binning, frame, folder):
+    names = [binning.channel_column] * bool(binning.channel_column) + list(binning.columns)
+    inputs = [f"x[{at}]" for at in range(len(binning.columns))]
+    read = " >> ".join(["std::cin", *["channel"] * bool(binning.channel_column), *inputs])
+    call = ", ".join(["channel"] * bool(binning.channel_column) + inputs)
+    main = f"""int main() {{
+        char channel[99] = {{}}; double x[99];
+        while ({read}) std::cout << bin_index({call}) << ' ';
+        return *channel * 0;
+    }}"""
+    (folder / "main.cpp").write_text(f"{binning.to_cpp()}#include <iostream>\n{main}")
+    flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+    subprocess.run(["c++", *flags, "main.cpp", "-o", "main"], cwd=folder, check=True)
+    text = frame[names].to_csv(sep=" ", header=False, index=False)
+    run = subprocess.run([folder / "main"], input=text.encode(), capture_output=True, check=True)
+    return np.array(run.stdout.split(), int)

@@ -65,7 +65,7 @@ def realised(case, seeds):
 @cache
 def _search_truth():
     """Every point counts for every process, by its exact density, so the tails are precise."""
-    events = datasets.analysis(400_000, 10**6)
+    events = datasets.analysis(1_000_000, 10**6)
     centres = np.array([[1.6, 0.6, 0.4], [0.0, 0.0, 0.0], [0.7, 1.0, 0.0], [0.5, 0.0, 1.1]])
     x = np.column_stack([events[name] for name in XS])
     shapes = np.exp(x @ centres.T - 0.5 * (centres**2).sum(axis=1))
@@ -89,13 +89,10 @@ class Spectrum(NamedTuple):
     parts: list
 
     def drawn(self, rng):
-        total = sum(amount for amount, _ in self.parts)
-        counts = rng.multinomial(self.n_rows, [amount / total for amount, _ in self.parts])
-        x = [part.rvs(n, random_state=rng) for (_, part), n in zip(self.parts, counts, strict=True)]
-        return {
-            "x": rng.permutation(np.concatenate(x)),
-            "weight": np.full(self.n_rows, total / self.n_rows),
-        }
+        amounts, parts = zip(*self.parts[::-1], strict=True)
+        sources = np.searchsorted(np.cumsum(amounts), sum(amounts) * rng.uniform(size=self.n_rows))
+        x = np.choose(sources, [part.rvs(self.n_rows, random_state=rng) for part in parts])
+        return {"x": x, "weight": np.full(self.n_rows, sum(amounts) / self.n_rows)}
 
     def yields(self, edges):
         return -np.diff(sum(amount * part.sf(edges) for amount, part in self.parts))
@@ -143,6 +140,7 @@ def _turn_on(n_rows, start=40):
     return Spectrum(n_rows, [(10_000, stats.gamma(3, start, 40))])
 
 
+_RESONANCE = Spectrum(20_000, [(150, stats.norm(250, 12))])
 TUNED = {
     "few-transfo-d": search(20_000, sa.transfo_d, on="bdt"),
     "few": search(20_000, on="bdt", n_bins=8),
@@ -154,13 +152,28 @@ TUNED = {
     "tilt": _two_point(_falling(20_000, fall=1.9)),
     "redraws": _two_point(*[_falling(100_000)] * 30),
     "mixed": _two_point(*(_falling(30_000, fall=fall) for fall in (*[2] * 5, 2.02, 1.97, 2.05))),
+    "peak": spectra(_RESONANCE, _exponential(15_000), [_exponential(15_000, 105)], 2_000),
 }
 """The cases on which the defaults were set."""
 
-_RESONANCE = Spectrum(20_000, [(150, stats.norm(250, 12))])
 _TAIL = Spectrum(20_000, [(60, stats.gamma(8, 0, 70))])
+
+
+def _shifted(seed):
+    """An energy scale of 1%, as other columns of the same events."""
+    rng = np.random.default_rng(seed)
+    tables = {"signal": _TAIL.drawn(rng), "background": _exponential(60_000).drawn(rng)}
+    x = tables["background"]["x"]
+    tables["background"] |= {"up": 1.01 * x, "down": x / 1.01}
+    scale = sa.ColumnVariation("scale", {"x": "up"}, {"x": "down"})
+    return sa.Model(tables, weight="weight", signal="signal", systematics=[scale])
+
+
+_SCALED = spectra(
+    _TAIL, _exponential(1), [[_exponential(1, 100 * k) for k in (1 / 1.01, 1.01)]], 3_000
+)
 UNTUNED = {
-    "peak": spectra(_RESONANCE, _exponential(15_000), [_exponential(15_000, 105)], 2_000),
+    "energy-scale": _SCALED._replace(simulate=_shifted),
     "peaking-background": spectra(
         _RESONANCE,
         _exponential(100_000, peak=600, at=225),

@@ -9,6 +9,7 @@ import pytest
 
 import scorebin as sq
 from scorebin._base import progress as _progress
+from scorebin._scores.fit import budget
 
 SCORES = np.random.default_rng(0).normal(size=(2000, 2))
 
@@ -53,14 +54,14 @@ def watch(monkeypatch, kind=Screen):
 
 @pytest.mark.parametrize("kind", [Screen, Notebook])
 def test_nested_calls_share_the_outer_bar(monkeypatch, kind):
-    screen, fit = watch(monkeypatch, kind), sq.budget.fit_quantizer
+    screen, fit = watch(monkeypatch, kind), budget.fit_quantizer
     counts = iter(["0/3", "1/3", "2/3"])
 
     def fit_once_drawn(*arguments, **options):
         assert screen.shows(next(counts))
         return fit(*arguments, **options)
 
-    monkeypatch.setattr(sq.budget, "fit_quantizer", fit_once_drawn)
+    monkeypatch.setattr(budget, "fit_quantizer", fit_once_drawn)
     sq.scan_bin_budget(SCORES, n_bins=[3, 4, 5], criterion=sq.ProfiledDOptimality(0))
     lines = [line for line in screen.getvalue().split("\r") if line.strip()]
     assert all(line.startswith("scan_bin_budget") for line in lines)

@@ -93,6 +93,7 @@ def closure(
 
     random, outcomes = np.random.default_rng(as_integer(seed, "seed", 0, 2**64 - 1)), []
     counts, is_edged = truth.yields.sum(axis=1), binning.objective and cells.rules
+    _, usual = response(view.of(cells.engine), given)
     for _ in counted(range(runs)):
         drawn, bins = _drawn(yields, variances, random), given.copy()
         if is_edged:
@@ -102,26 +103,27 @@ def closure(
         fit = view.of(cells.engine.refilled(*drawn))
         sigma, per_count = response(fit, bins)
         spread = math.sqrt(per_count**2 @ counts + ((per_count @ effects) ** 2).sum())
-        outcomes.append((sigma, per_count @ (counts - fit.yields.sum(axis=1)), spread))
-    sigmas, biases, spreads = np.array(outcomes).T
+        missing = counts - fit.yields.sum(axis=1)
+        outcomes.append((sigma, per_count @ missing, spread, (per_count - usual) @ missing))
+    # What fixed weights make of the fluctuations averages to zero, and is left out of the bias.
+    sigmas, shifts, spreads, biases = np.array(outcomes).T
 
-    _, per_count = response(view.of(cells.engine), given)
     parts = Counter[str]()
     parts.update(
-        dict(zip(source.processes, per_count**2 @ (variances * cells.factors**2), strict=False))
+        dict(zip(source.processes, usual**2 @ (variances * cells.factors**2), strict=False))
     )
-    shifts = per_count @ effects
-    for at, shift in zip(truth.parameters, shifts, strict=True):
+    moves = usual @ effects
+    for at, shift in zip(truth.parameters, moves, strict=True):
         shares = smooth.doubts.get(engine.parameters[at].name, {})
         parts.update({name: share * shift**2 for name, share in shares.items()})
-    whole = per_count**2 @ (counts + truth.simulation) + shifts @ shifts
+    whole = usual**2 @ (counts + truth.simulation) + moves @ moves
     return Closure(
         quoted=float(sigmas.mean()),
-        realised=float(np.sqrt(np.mean(biases**2 + spreads**2))),
+        realised=float(np.sqrt(np.mean(shifts**2 + spreads**2))),
         bias=float(biases.mean()),
         bias_error=float(biases.std(ddof=1) / math.sqrt(runs)),
         coverage=float(
-            np.mean(ndtr((sigmas - biases) / spreads) - ndtr((-sigmas - biases) / spreads))
+            np.mean(ndtr((sigmas - shifts) / spreads) - ndtr((-sigmas - shifts) / spreads))
         ),
         needs_events={name: float(part / whole) for name, part in (+parts).most_common()},
     )

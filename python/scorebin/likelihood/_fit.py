@@ -126,8 +126,12 @@ class Fit(Value):
         """Minimise a deviance."""
         model, best = objective.model, objective.minimise(start)
         # Without a gradient to hold it there, a minimum on a bound is found only to rounding.
+        point = best.point
         for bound in (objective.lower, objective.upper):
-            np.copyto(best.point, bound, where=abs(best.point - bound) <= 1e-6 * model._resolutions)
+            point = np.where(abs(point - bound) <= 1e-6 * model._resolutions, bound, point)
+        if (point != best.point).any():
+            there = objective._replace(lower=point, upper=point).minimise(point)
+            best = best._replace(point=point, deviance=min(best.deviance, there.deviance))
         return cls(model.names, model._origin + best.point, *best[1:], objective, best)
 
     @cached_property

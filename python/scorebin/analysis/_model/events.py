@@ -30,7 +30,13 @@ from scorebin.analysis._model.simulation import (
     VariedWeight,
 )
 from scorebin.analysis._model.source import Source, Tally
-from scorebin.analysis._model.sums import MANY_CELLS, Sums, scatter_noise, smooth_variations
+from scorebin.analysis._model.sums import (
+    MANY_CELLS,
+    Sums,
+    roughness_noise,
+    scatter_noise,
+    smooth_variations,
+)
 from scorebin.analysis._model.systematics import (
     AnyVariation,
     ColumnVariation,
@@ -46,8 +52,8 @@ from scorebin.analysis._rules.scores import Features
 from scorebin.errors import ContractError
 from scorebin.likelihood._templates import Merger
 
-# The parts of the events whose scatter tells a variation's noise: in a few bins, and in many.
-_PARTS, _FINE_PARTS = 16, 2
+# The parts of the events whose scatter tells a variation's noise in a few bins.
+_PARTS = 16
 
 
 class _VariedEvents(NamedTuple):
@@ -275,22 +281,22 @@ class Model(Source):
                 )
         return [_VariedEvents(side.decoded(side.layout), is_affected) for side in sides]
 
-    def _fill(self, cells: Assignment) -> Filled:
-        """The sums, with a change for each member of each variation."""
+    def _fill(self, cells: Assignment) -> tuple[Filled, dict[int, Floats]]:
+        """The sums, with a change for each member, and the variances of those with other events."""
         places = [at for at, one in enumerate(self._members) if isinstance(one, VariedWeight)]
         filled = self._nominal.fill(
             cells, [one for one in self._members if isinstance(one, VariedWeight)]
         )
         if len(places) == len(self._members):
-            return filled
-        shifts = np.zeros((len(self._members), *filled.parts.shape))
+            return filled, {}
+        shifts, variances = np.zeros((len(self._members), *filled.parts.shape)), {}
         shifts[places] = filled.shifts
         for at, one in enumerate(self._members):
             if isinstance(one, _VariedEvents):
-                shifts[at] = (one.simulation.fill(cells).parts - filled.parts) * one.affected[
-                    :, None
-                ]
-        return filled._replace(shifts=shifts)
+                own = one.simulation.fill(cells)
+                shifts[at] = (own.parts - filled.parts) * one.affected[:, None]
+                variances[at] = own.variances.sum(axis=0)
+        return filled._replace(shifts=shifts), variances
 
     def _counts(self, rules: Rules) -> Counts:
         return self._nominal_counts(_bins_of(rules, None))
@@ -329,7 +335,7 @@ class Model(Source):
         self, rules: Rules, n_parts: int, standard: Mapping[str, Floats] | None = None
     ) -> dict[str, Sums]:
         """With ``standard``, the noisy variations are smoothed, on its edges where it has any."""
-        filled, found = self._fill(_bins_of(rules, n_parts)), {}
+        (filled, varied), found = self._fill(_bins_of(rules, n_parts)), {}
         for channel, own in bin_ranges(rules).items():
             counts = Counts(filled.yields[:, own, :, 0], filled.variances[:, own, :, 0])
             parts, shifts = (
@@ -340,7 +346,13 @@ class Model(Source):
             if standard is not None:
                 axis = rules[channel]._axis
                 edges = None if axis is None else (axis.edges, standard[channel])
-                found[channel] = self._smoothed(found[channel], parts, shifts, edges)
+                found[channel] = self._smoothed(
+                    found[channel],
+                    parts,
+                    shifts,
+                    {at: one[own, :, 0] for at, one in varied.items()},
+                    edges,
+                )
         return found
 
     def _smooth_sums(self, rules: Rules) -> dict[str, Sums]:
@@ -365,25 +377,33 @@ class Model(Source):
             sizes = [
                 len(standard[c]) - 1 if c in standard else rule.n_bins for c, rule in rules.items()
             ]
-            sums = self._sums(finer, _FINE_PARTS if min(sizes) >= MANY_CELLS else _PARTS, standard)
+            sums = self._sums(finer, 1 if min(sizes) >= MANY_CELLS else _PARTS, standard)
         if all(rule._axis is not None or not rule.columns for rule in rules.values()):
             self._last_fill[:] = [(finer, sums)]
         return _merged(sums, finer, rules) or sums
 
     def _smoothed(
-        self, raw: Sums, parts: Floats, shifts: Floats, edges: tuple[Floats, Floats] | None
+        self,
+        raw: Sums,
+        parts: Floats,
+        shifts: Floats,
+        varied: Mapping[int, Floats],
+        edges: tuple[Floats, Floats] | None,
     ) -> Sums:
         """``edges`` are those of the raw sums, and the coarser ones to smooth on."""
         bins = np.arange(parts.shape[1]) if edges is None else within(*edges)
         add = Merger(bins)
-        parts, shifts = add(parts, 1), add(shifts, 2)
+        merged = raw.merged(bins)
         if add.n_bins >= MANY_CELLS:
-            parts, shifts = (
-                one.reshape(-1, _FINE_PARTS, *one.shape[1:]).sum(axis=0) for one in (parts, shifts)
-            )
-        found = smooth_variations(
-            raw.merged(bins), self._declared.pairs, scatter_noise(parts, shifts), self._is_signal
-        )
+            yields, variances = merged.counts.total()
+            bounds = [
+                add(varied[at], 0) if at in varied else variances
+                for at in range(len(raw.shifts) + 1)
+            ]
+            noise = roughness_noise(yields, merged.shifts, np.array(bounds))
+        else:
+            noise = scatter_noise(add(parts, 1), add(shifts, 2))
+        found = smooth_variations(merged, self._declared.pairs, noise, self._is_signal)
         if add.n_bins == len(bins) or not found.is_smoothed.any():
             return found if found.is_smoothed.any() else raw
         # An edge inside a cell divides the estimate as it does the events.
@@ -432,7 +452,7 @@ class Model(Source):
                 zip(map(self.parameters.index, self.couplings._point), slopes[:, :, 0], strict=True)
             )
         if self._declared.pairs:
-            shifts = self._fill(cells).shifts[:, :, 0]
+            shifts = self._fill(cells)[0].shifts[:, :, 0]
             for item, own in self._declared.variations:
                 if isinstance(item, Pair):
                     down, up = item._sides(shifts[own])

@@ -62,12 +62,12 @@ def quantile_cuts(values: Floats, signal: Floats, background: Floats, n_cells: i
 
         def evenly(count: int) -> Floats:
             # The irrational offset keeps a cut from falling midway between equal weights.
-            shares = (np.arange(count // 2) + math.sqrt(0.3)) / count
+            shares = (np.arange(count // 2) + math.sqrt(2e-6)) / count
             return np.asarray(np.log((0.5 + shares) / (0.5 - shares)))
 
         tails = np.linspace(4, 11.5, n_cells // 16)
         places = [
-            at_odds(signal, evenly(n_cells // 2)),
+            at_odds(signal, np.r_[evenly(n_cells // 2), 8.0, 60.0]),
             at_odds(background, np.r_[evenly(n_cells // 4), tails]),
             at_odds(np.ones(len(values)), evenly(n_cells // 8)),
         ]

@@ -205,6 +205,9 @@ def _with_features(found: Floats, shifts: Floats, noise: Floats, own_noise: Floa
             items[is_clear], worst[is_clear], (pull / length)[is_clear], strict=True
         ):
             found[item, starts[run] : ends[run]] += size * errors[item, starts[run] : ends[run]]
+            # Its wings are too weak to be found on their own.
+            wings = [at for at in (starts[run] - 1, ends[run]) if 0 <= at < n_cells]
+            found[item, wings] = shifts[item, wings]
         if not len(items := items[is_clear]):
             break
     return found

@@ -40,7 +40,8 @@ def smoothed(yields: Floats, variances: Floats) -> Smooth:
     pooled = counts.sum(axis=1) + exact.sum(axis=1) + 1e-3
     places = (np.cumsum(pooled) - pooled / 2) / pooled.sum()
     smooth, squares = yields.copy(), variances.copy()
-    scores = ndtri(places.clip(1e-12, 1 - 1e-12))
+    # Cells are dense where the signal is, however few its events, so their number counts too.
+    scores = ndtri((places + (np.arange(len(places)) + 0.5) / len(places)) / 2)
     for at in np.flatnonzero(is_noisy) if len(yields) > 2 else ():
         own = packed(units[:, at])
         smooth[:, at] = _core.smooth_yields(scores, pooled * own, packed(levelled[:, at]), own)

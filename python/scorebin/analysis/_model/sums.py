@@ -135,41 +135,30 @@ def _by_purity(yields: Floats, variances: Floats, is_signal: Mask) -> Smooth:
 
 
 def scatter_noise(yields: Floats, shifts: Floats) -> NoiseOf:
-    """The noise that shows among random parts of the events, which are the first axis of both.
+    """The noise of a few bins, as it shows among random parts of the events: the first axis.
 
     If a variation moves the same events, only those that migrate or change their weight add to it.
     """
-    n_parts = len(yields)
 
     def noise_of(mixtures: Floats, members: Indices, processes: Indices, smooth: Smooth) -> Noise:
         changes, nominal = (
             mixed(shifts, mixtures, members, processes),
             np.swapaxes(yields, 1, 2)[:, processes],
         )
-        window = _window(yields.shape[1], 24)
-        usual = smooth.variances.T[processes]
-        precisions = np.divide(1, usual, out=np.zeros_like(usual), where=usual > 0)
-        weights = smooth.yields.T[processes] * precisions
-        totals = changes.sum(axis=0)
-        ratios = _ratio((totals * weights) @ window, (nominal.sum(axis=0) * weights) @ window)
-        changes, spread = changes - changes.mean(axis=0), nominal - nominal.mean(axis=0)
-        scaled = ratios * spread
+        ratios = _relative(changes.sum(axis=0), nominal.sum(axis=0), smooth.variances.T[processes])
+        left = (changes - ratios * nominal).var(axis=0, ddof=1) * len(yields)
         # Other events scatter at least as much as the nominal ones, and do not follow them.
-        left, whole = ((one**2 * precisions).sum(axis=(0, 2)) for one in (changes - scaled, spread))
-        share = (1 - 2 * _ratio(left, whole)).clip(0)[:, None]
-        squares = ((changes - share * scaled) ** 2).sum(axis=0) * n_parts / (n_parts - 1)
-        most = _pooled(squares, smooth, processes, ratios)
-        if yields.shape[1] < MANY_CELLS:
-            return Noise(most, squares, share * ratios)
-        # The same events in other rows, and without an event_id, fall into other parts.
-        rough = _rough_share(totals, nominal.sum(axis=0), most)
-        return Noise(rough * most, rough * squares, (1 - rough * (1 - share)) * ratios)
+        share = (
+            1 - 2 * _ratio(left, smooth.variances.T[processes]).mean(axis=1, keepdims=True)
+        ).clip(0)
+        squares = (changes - share * ratios * nominal).var(axis=0, ddof=1) * len(yields)
+        return Noise(_pooled(squares, smooth, processes, ratios), squares, share * ratios)
 
     return noise_of
 
 
 def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> NoiseOf:
-    """Histograms do not say whether a variation shares the nominal's events.
+    """The noise of ordered cells, which do not say whether a variation has the nominal's events.
 
     Its noise is at most that of ``independent`` samples, whose variances are [member, cell,
     process] with the nominal's last. It is less if the relative change is smoother than that.
@@ -180,11 +169,17 @@ def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> Nois
         is_single = (members[:, 0] == members[:, 1])[:, None]
         varied = mixed(independent, mixtures**2, members, processes) * (1 + is_single)
         most = varied + independent[-1].T[processes] * mixtures.sum(axis=1, keepdims=True) ** 2
-        share = _rough_share(changes, nominal, most)
+        fine = share = _rough_share(changes, nominal, most)
+        if len(yields) >= 2 * MANY_CELLS:
+            # Events that migrate between neighbours make cells noisy, but not runs of them.
+            add = Merger(np.arange(len(yields)) * 32 // len(yields))
+            share = np.minimum(fine, _rough_share(add(changes), add(nominal), add(most)))
         window = _window(len(yields), 24)
-        ratios = _ratio(changes @ window, nominal @ window)
+        ratios = _relative(
+            changes @ window, nominal @ window, smooth.variances.T[processes] @ window
+        )
         pooled = _pooled(most, smooth, processes, ratios)
-        return Noise(share * pooled, share * most, (1 - share) * ratios)
+        return Noise(share * pooled, fine * most, (1 - fine) * ratios)
 
     return noise_of
 
@@ -221,6 +216,11 @@ def _window(n_cells: int, n_widths: int) -> Floats:
         return np.eye(n_cells)
     apart = np.subtract.outer(np.arange(n_cells), np.arange(n_cells)) * n_widths / n_cells
     return np.asarray(np.maximum(1 - np.abs(apart), 0))
+
+
+def _relative(changes: Floats, yields: Floats, variances: Floats) -> Floats:
+    """Signed weights can cancel to a yield that is no measure of the events behind it."""
+    return _ratio(changes, np.maximum(yields, np.sqrt(variances)))
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

@@ -91,7 +91,7 @@ class BinLimits(Value):
     """
 
     min_background: float | None = 1.0
-    max_mc_error: float | None = 0.3
+    max_mc_error: float | None = 0.25
     min_effective_count: float | Mapping[str, float] | None = None
     non_negative: bool = False
     min_width: float | None = None

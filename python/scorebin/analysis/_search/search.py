@@ -129,6 +129,8 @@ class Search:
             else None
         )
         if self._fits and request.shape:
+            # Cuts cannot follow what only a network finds, but the terms of couplings need one.
+            self._fits = (self._fits.model.couplings and self._fits.with_networks()) or self._fits
             self._candidates: list[Candidate] = [cuts_on_events(self._fits)]
         elif self._fits:
             self._candidates = [*self._free, BestColumn(self._fits.edges, request.on)]
