@@ -81,7 +81,7 @@ $(PEER_VENV)/.ready: pyproject.toml
 parity: build $(PEER_VENV)/.ready
 	PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 $(PEER_VENV)/bin/python -m pytest -q parity
 
-.PHONY: bench bench-peers
+.PHONY: bench bench-likelihood bench-peers
 
 BASE ?= HEAD
 ONLY ?= .
@@ -95,8 +95,13 @@ bench-peers: build $(PEER_VENV)/.ready $(TORCH_VENV)/.ready
 	$(AS_PEER) $(TORCH_VENV)/bin/python -m benches.peers decorrelation
 	$(AS_PEER) $(PEER_VENV)/bin/python -m benches.peers partition kernels clustering certify analysis scaling
 
+# nextstat is under the AGPL, so it is only ever a peer here.
+bench-likelihood: build
+	$(BIN)/python -m pip install --quiet nextstat
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benches.likelihood $(ARGS)
+
 docs: $(VENV)/.ready
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 .PHONY: bench-dask bench-import dist docs test-install test-no-avx
 

@@ -86,6 +86,54 @@ def measure_monoz(folder: Path, n_pairs: int) -> None:
         measure(title, pairs, outputs[0], on, n_bins)
 
 
+def greedy_edges(model: sa.Model, column: str, n_bins: int) -> sa.Binning:
+    """Add the quantile that lowers the mean limit most, within the default limits, and repeat."""
+    low, *cuts, high = sa.quantiles(model, column, 24, of="signal").edges
+    edges = [low, high]
+
+    def limit(cut: float) -> float:
+        result = sa.from_edges(model, column, sorted([*edges, cut])).evaluate(model, sa.BinLimits())
+        return np.inf if result.broken_limits else result.expected_limit
+
+    while len(edges) <= n_bins:
+        edges.append(cuts.pop(int(np.argmin(list(map(limit, cuts))))))
+    return sa.from_edges(model, column, sorted(edges))
+
+
+def measure_masses(folder: Path, n_pairs: int) -> None:
+    """Six bins of the missing momentum for all masses. One half chooses, the other judges."""
+    masses, norms = (
+        [path.stem for path in sorted(folder.glob("DM_*.csv"))],
+        atlas_monoz.ASSUMED_UNCERTAINTIES,
+    )
+    tables = {name: atlas_monoz.read_sample(folder / f"{name}.csv") for name in (*masses, *norms)}
+    options = {
+        "weight": atlas_monoz.WEIGHT,
+        "systematics": [sa.Normalization(n, n, s) for n, s in norms.items()],
+    }
+    ratios = []
+    for seed in range(n_pairs):
+        orders = {name: own.sample(frac=1, random_state=seed) for name, own in tables.items()}
+        first, second = (
+            {n: own[at::2].assign(totalWeight=2 * own.totalWeight) for n, own in orders.items()}
+            for at in (0, 1)
+        )
+        family, new = (sa.Model(half, hypotheses=masses, **options) for half in (first, second))
+        summed = sa.transfo_d(sa.Model(first, signal=masses, **options), "ETmiss", 3, 3)
+        binnings = (
+            sa.optimize_binning(family, "ETmiss", 6, objective="limit"),
+            greedy_edges(family, "ETmiss", 6),
+            summed,
+        )
+        ours, *others = (binning.evaluate(new).expected_limit for binning in binnings)
+        ratios.append(ours / np.array(others))
+    for name, own in zip(("a greedy search", "TransfoD(3, 3)"), np.transpose(ratios), strict=True):
+        print(
+            f"Mean limit over that of {name}: {own.mean():.3f} ± "
+            f"{own.std(ddof=1) / len(own) ** 0.5:.3f}"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--monoz", type=Path, help="the folder of ATLAS samples")
@@ -94,9 +142,11 @@ def main() -> None:
     options = parser.parse_args()
     print("| Case | TransfoD(4, 4) | scorebin | Ratio | Quoted | Limits broken | Off pyhf by |")
     print("| --- " * 7 + "|")
-    measure_synthetic(options.seeds)
+    if options.seeds:
+        measure_synthetic(options.seeds)
     if options.monoz:
         measure_monoz(options.monoz, options.splits)
+        measure_masses(options.monoz, options.splits)
 
 
 if __name__ == "__main__":

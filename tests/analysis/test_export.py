@@ -269,11 +269,22 @@ def test_a_constrained_modifier_may_be_fixed_off_its_nominal(events):
 
 
 def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, shared_budget):
-    result = shared_budget.evaluate(regions)
-    *stack, band, signal = plotting.plot_templates(shared_budget, regions).axes[0].patches
-    np.testing.assert_allclose(stack[-1].get_data().values, result.background)
-    np.testing.assert_allclose(signal.get_data().values, result.signal)
-    assert (band.get_data().values > 1.05 * result.background).all()
+    result, figure = (
+        shared_budget.evaluate(regions),
+        plotting.plot_templates(shared_budget, regions),
+    )
+    for channel, upper, lower in zip(
+        shared_budget.rules, figure.axes[::2], figure.axes[1::2], strict=True
+    ):
+        own, (*stack, signal, band) = np.array(result.channels) == channel, upper.patches
+        np.testing.assert_allclose(
+            max((one.get_data().values for one in stack), key=sum), result.background[own]
+        )
+        np.testing.assert_allclose(signal.get_data().values, result.signal[own])
+        np.testing.assert_allclose(
+            lower.patches[0].get_data().values, (result.signal / result.background)[own]
+        )
+        assert (band.get_data().values > 1.05 * result.background[own]).all()
 
     ax = plotting.plot_impacts(edges, model, limit=3).axes[0]
     impacts = list(edges.evaluate(model).impacts.values())
@@ -288,5 +299,20 @@ def test_plots_show_the_figures_of_the_fit(model, regions, edges, score_rule, sh
     np.testing.assert_array_equal(
         plotting.plot_bin_scan(scan).axes[0].lines[0].get_ydata(), scan.sigma
     )
-    dots = plotting.plot_bin_map(score_rule, model, "x0", "x1").axes[0].collections[0]
-    assert set(dots.get_array()) == set(range(8))
+    tree = sa.optimize_binning(model, ["x0", "x1"], 4, shape="tree", folds=None)
+    mesh = plotting.plot_bin_map(tree, model, "x0", "x1").axes[0].collections[0]
+    middles = (mesh.get_coordinates()[1:, 1:] + mesh.get_coordinates()[:-1, :-1]) / 2
+    np.testing.assert_array_equal(
+        mesh.get_array().ravel(), tree.predict(middles.data.reshape(-1, 2))
+    )
+    assert (
+        len(
+            np.unique(
+                plotting.plot_bin_map(score_rule, model, "x0", "x1")
+                .axes[0]
+                .collections[0]
+                .get_array()
+            )
+        )
+        > 5
+    )

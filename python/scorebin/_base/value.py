@@ -78,13 +78,17 @@ class Table(Value):
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 
     def _repr_html_(self) -> str:
-        from html import escape
+        return html_table(self._cells())
 
-        def line(cells: list[str], tag: str) -> str:
-            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
-        header, *rows = self._cells()
-        return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
+def html_table(cells: list[list[str]]) -> str:
+    """The first row is the header."""
+    from html import escape
+
+    def line(row: list[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
+
+    return f"<table>{line(cells[0], 'th')}{''.join(line(row, 'td') for row in cells[1:])}</table>"
 
 
 def to_plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from scorebin.analysis._closure import Closure, closure
 from scorebin.analysis._compare import Comparison, ComparisonRow, compare
 from scorebin.analysis._evaluation import Evaluation
 from scorebin.analysis._formats.cuts import Cuts
+from scorebin.analysis._inspection import Inspection, inspect
 from scorebin.analysis._model.binned import BinnedModel
 from scorebin.analysis._model.couplings import Couplings
 from scorebin.analysis._model.events import Model
@@ -36,6 +37,7 @@ __all__ = [
     "EdgeRule",
     "Envelope",
     "Evaluation",
+    "Inspection",
     "LookupRule",
     "Model",
     "Normalization",
@@ -48,6 +50,7 @@ __all__ = [
     "compare",
     "equal_width",
     "from_edges",
+    "inspect",
     "optimize_binning",
     "quantiles",
     "rebin",

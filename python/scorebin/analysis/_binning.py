@@ -1,5 +1,6 @@
 """A binning: the rule, how good it is, and the ways out to other tools."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from scorebin._base.types import Floats, Labels
 from scorebin._base.value import Value
 from scorebin.analysis._evaluation import Evaluation, checked_model, evaluate
 from scorebin.analysis._formats import cpp, root
+from scorebin.analysis._formats.card_reader import Cards
 from scorebin.analysis._formats.cuts import Cuts
 from scorebin.analysis._model.binned import BinnedModel
 from scorebin.analysis._model.groups import N_GROUPS
@@ -75,6 +77,8 @@ class Binning(Value):
         Every family of rules that was tried.
     objective
         What the bins were chosen for. None for baselines.
+    settings
+        The arguments that chose them, besides `limits` and `fixed`.
     losses
         For each hypothesis, its figure over that of its own best bins. With ``worst_case`` also
         for each of several strengths.
@@ -102,6 +106,7 @@ class Binning(Value):
     _replicates: Floats
     _fingerprint: Floats | None
     objective: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, float] = field(default_factory=dict)
     shape_cost: float | None = None
     limit_costs: dict[str, float] = field(default_factory=dict)
@@ -211,6 +216,29 @@ class Binning(Value):
         return source._to_cards(
             as_path(folder), self.rules, templates, has_own_data=observed is None
         )
+
+    def export(self, path: AnyPath, model: Any = None) -> list[Path]:
+        """Write what the model came from: datacards into a folder, or else a workspace's file."""
+        source = self._source(model)
+        if isinstance(getattr(source, "_origin", None), Cards):
+            return self.to_datacard(path, source)
+        source._check_output(as_path(path))
+        return [write_file(path, json.dumps(self.to_pyhf(source), indent=1).encode())]
+
+    def report(self, model: Any = None, path: AnyPath | None = None) -> str:
+        """Return one self-contained HTML page on these bins, and write it if given a path.
+
+        It shows no observed data, and needs the ``plot`` extra.
+        """
+        from scorebin.analysis._report import page
+
+        source = self._source(model)
+        if path is not None:
+            source._check_output(as_path(path))
+        text = page(self, source)
+        if path is not None:
+            write_file(path, text.encode(errors="backslashreplace"))
+        return text
 
     def to_hist(self, model: Any = None) -> "dict[str, Hist[Any]]":
         """Return `hist` histograms with variances.
@@ -361,6 +389,7 @@ def _from_document(saved: Mapping[str, Any]) -> Binning:
         if saved.get("fingerprint") is None
         else np.array(saved["fingerprint"], float),
         objective=saved.get("objective", "sigma" if saved["candidates"] else None),
+        settings=dict(saved.get("settings", {})),
         losses=_numbers(saved.get("losses", {})),
         shape_cost=_number(saved.get("shape_cost")),
         limit_costs=_numbers(saved.get("limit_costs", {})),

@@ -144,7 +144,7 @@ def _cells(binning: Binning, source: Source) -> Cells:
         inner = np.union1d(edges[1:-1], (grid._axis or axes[channel]).edges[1:-1])
         fine[channel] = EdgeRule(column, np.r_[-np.inf, inner, np.inf])
     fixed = {channel: rule for channel, rule in binning.rules.items() if channel not in fine}
-    objective = as_objective(None if binning.objective == "sigma and limit" else binning.objective)
+    objective = as_objective(binning.settings.get("objective", "sigma"))
     return Cells(Request(source, on, fixed, objective, binning.limits, [], None, None, None), fine)
 
 

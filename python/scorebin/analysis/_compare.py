@@ -9,9 +9,10 @@ import numpy as np
 
 from scorebin._base.progress import counted, shows_progress
 from scorebin._base.value import Table, Value
+from scorebin.analysis._baselines import from_rules, transfo_d
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._evaluation import fingerprint
-from scorebin.analysis._model.binned import as_source
+from scorebin.analysis._model.binned import BinnedModel, as_source
 from scorebin.analysis._model.groups import jackknife_error, paired_error
 from scorebin.analysis._objectives import ObjectiveName, as_objective
 from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits
@@ -133,3 +134,30 @@ def compare(
         own = (sigma, jackknife_error(replicates), float(figures[0]), jackknife_error(figures[1:]))
         rows.append(ComparisonRow(str(name), binning.n_bins, *own, ratio, error, events, broken))
     return Comparison(tuple(rows), wanted.name)
+
+
+def against_usual(binning: Binning, model: Any = None) -> Comparison:
+    """A binning against the histograms' own bins, or against TransfoD on its best observable."""
+    source, rivals = binning._source(model), []
+    if isinstance(source, BinnedModel):
+        rivals.append(from_rules("given bins", source, source._own_rules(), {}, binning.limits))
+    else:
+        fixed = {
+            channel: rule for channel, rule in binning.rules.items() if channel in binning.fixed
+        }
+        free = {
+            c: rule.columns
+            for c, rule in binning.rules.items()
+            if c not in fixed and c in source.channels
+        }
+        for at in range(max(map(len, free.values()))):
+            on = {channel: own[min(at, len(own) - 1)] for channel, own in free.items()}
+            rivals.append(transfo_d(source, on, fixed=fixed))
+    rival = min(rivals, key=lambda one: one.sigma)
+    name = rival.method + f" on {', '.join(rival.columns)}" * (
+        len(binning.columns) > 1 < len(rivals)
+    )
+    objective: ObjectiveName = binning.settings.get("objective") or "sigma"
+    return compare(
+        source, {name: rival, "scorebin": binning}, objective=objective, limits=binning.limits
+    )

@@ -130,6 +130,17 @@ class Evaluation(Value):
             impacts[name] = float(np.copysign(np.hypot(shift, impacts.get(name, 0)), shift))
         return dict(sorted(impacts.items(), key=lambda impact: -abs(impact[1])))
 
+    @property
+    def constraints(self) -> dict[str, float]:
+        """Each constrained nuisance's expected error after the fit, over its prior one."""
+        engine, _ = next(self._engine().fits())
+        fit = Linearised.of(engine)
+        ratios = np.sqrt(covariance_of(fit.information()).diagonal() * fit.precisions)
+        pairs = list(zip(fit.parameters, ratios.tolist(), strict=True))[
+            : np.count_nonzero(~engine.is_fixed)
+        ]
+        return {engine.parameters[at].name: ratio for at, ratio in pairs if ratio}
+
     def likelihood(self) -> Likelihood:
         """Return the full likelihood, which is that of the exported workspace."""
         return Likelihood(self._templates)
@@ -143,13 +154,16 @@ class Evaluation(Value):
     def _engine(self) -> Engine:
         return Engine(self._templates, as_stated=True)
 
-    def _summary(self) -> dict[str, object]:
-        changed = {
-            note.what: sorted({one.systematic for one in self.notes if one.what == note.what})
-            for note in self.notes
+    def _noted(self) -> dict[str, tuple[str, ...]]:
+        kinds = dict.fromkeys(note.what for note in self.notes)
+        return {
+            what: tuple(sorted({n.systematic for n in self.notes if n.what == what}))
+            for what in kinds
         }
+
+    def _summary(self) -> dict[str, object]:
         return super()._summary() | {
-            what.replace("-", "_"): tuple(names) for what, names in changed.items()
+            what.replace("-", "_"): own for what, own in self._noted().items()
         }
 
 

@@ -21,7 +21,7 @@ from scorebin.analysis._model.declaration import check_known
 from scorebin.analysis._model.groups import jackknife_error
 from scorebin.analysis._model.source import Source
 from scorebin.analysis._model.systematics import Systematic
-from scorebin.analysis._objectives import ObjectiveName
+from scorebin.analysis._objectives import ObjectiveName, as_objective
 from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._request import as_budget, as_request, listed_channels
 from scorebin.analysis._search.cells import Request
@@ -142,7 +142,7 @@ def optimize_binning(
         seed=seed,
     )
     if isinstance(n_bins, str) and n_bins == "auto":
-        return _binning(fewest_bins(_fields(request, None), _TOLERANCE), worst_case)
+        return _binning(fewest_bins(_fields(request, None), _TOLERANCE), worst_case, is_auto=True)
     budget = as_budget(n_bins, request)
     return _binning(choose(Search(request, sum(budget)).trials(budget)), worst_case)
 
@@ -215,7 +215,7 @@ def _fields(request: Request, n_bins: Iterable[int] | None) -> list[list[Trial]]
 
 
 @serial_blas()
-def _binning(choice: Choice, worst_case: bool) -> Binning:
+def _binning(choice: Choice, worst_case: bool, *, is_auto: bool = False) -> Binning:
     templates, losses = choice.winner.templates, {}
     if len(templates.interests) > 1 and (as_flag(worst_case, "worst_case") or templates.family):
         choice, found = member_losses(choice, worst_case=worst_case)
@@ -246,9 +246,22 @@ def _binning(choice: Choice, worst_case: bool) -> Binning:
         limit_costs=winner.limit_costs(),
         shape_cost=winner.search.shape_cost(winner),
         losses=losses,
+        settings=_settings(winner, worst_case) | ({"n_bins": "auto"} if is_auto else {}),
         _replicates=quoted.replicates,
         _fingerprint=fingerprint(winner.templates),
     )
+
+
+def _settings(winner: Trial, worst_case: bool) -> dict[str, Any]:
+    request, budget = winner.request, winner.budget
+    return {
+        "on": {channel: list(columns) for channel, columns in request.on.items()},
+        "n_bins": dict(zip(request.on, budget, strict=True)) if len(budget) > 1 else budget[0],
+        "objective": request.objective.name if request.objective != as_objective(None) else None,
+        "worst_case": bool(worst_case),
+        "folds": len(request.folds) or None,
+        **{name: getattr(request, name) for name in ("shape", "discriminant", "decimals", "seed")},
+    }
 
 
 @shows_progress

@@ -67,6 +67,7 @@ def as_request(
         None if decimals is None else as_integer(decimals, "decimals", -100, 100),
         shape if most > 1 else None,
         discriminant,
+        seed,
     )
 
 

@@ -1,9 +1,9 @@
 """The audit of a binning and its fit: the bias of the signal strength on Asimov data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from scorebin.audit._injection import Injection
 from scorebin.audit._sample import NOMINAL, Plan, Sample, Trial, Variations, effective_count
 from scorebin.errors import ContractError
 from scorebin.likelihood import Fit
+
+if TYPE_CHECKING:
+    from scorebin.analysis import BinnedModel, Binning, Model
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,9 +70,9 @@ class BinningAudit(Value):
 @shows_progress
 @serial_blas()
 def audit_binning(
-    nominal: Sample,
-    quoted: Variations,
-    held_out: Variations | None = None,
+    nominal: "Sample | Binning",
+    quoted: "Variations | Model | BinnedModel | None" = None,
+    held_out: Variations | Iterable[str] | None = None,
     *,
     edges: Any = None,
     yields: tuple[float, float] | None = None,
@@ -84,6 +87,10 @@ def audit_binning(
 
     The fit is a `TemplateModel` of an unbounded signal strength. Each quoted source is a nuisance
     with a unit Gaussian constraint, which changes the yields linearly.
+
+    ``audit_binning(binning, model, names)`` audits an analysis instead, with its full likelihood.
+    The named systematics leave the fit, and each side of each is injected; by default one at a
+    time. Only ``signal_strength`` and the last three options then apply.
 
     Parameters
     ----------
@@ -111,14 +118,25 @@ def audit_binning(
     confidence_level, n_bootstrap, seed
         As for `audit_classifier`.
     """
-    plan = Plan(nominal, quoted, held_out)
+    level = as_number(confidence_level, "confidence_level", 0.5, below=1)
+    truth = as_number(signal_strength, "signal_strength", 0)
+    if hasattr(nominal, "rules"):
+        from scorebin.audit._analysis import held_out_findings
+
+        if edges is not None or yields is not None or background_uncertainty:
+            raise ContractError(
+                "a Binning and its model have their own edges, yields and systematics"
+            )
+        found, *widths = held_out_findings(
+            cast("Binning", nominal), quoted, held_out, truth, level, n_bootstrap, seed
+        )
+        return BinningAudit(tuple(found), widths[0], widths[1], ())
+    plan = Plan(nominal, cast(Variations, quoted), cast(Variations | None, held_out))
     for source, members in plan.sources.items():
         if len(members) > 2:
             raise ContractError(f"the source {source!r} must be one sample or a (down, up) pair")
     if background_uncertainty != math.inf:
         background_uncertainty = as_number(background_uncertainty, "background_uncertainty", 0)
-    level = as_number(confidence_level, "confidence_level", 0.5, below=1)
-    truth = as_number(signal_strength, "signal_strength", 0)
     has_variances = as_flag(simulation_error, "simulation_error")
     templates = _fill(plan, _labeller(edges), _totals(plan, yields), n_bootstrap, seed)
     model = _Model(plan, templates, truth, background_uncertainty, has_variances)

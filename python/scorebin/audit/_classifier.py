@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from scorebin._base.input import as_vector
 from scorebin._base.progress import shows_progress
 from scorebin._base.settings import as_number
 from scorebin._base.threads import serial_blas
@@ -15,9 +14,9 @@ from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import Finding, Verdict, error, table, worst
 from scorebin.audit._roc import Ranking, Roc
 from scorebin.audit._sample import NOMINAL, Plan, Sample, Variations
+from scorebin.audit._sculpting import Sculpting, as_efficiencies, sculpting
 from scorebin.errors import ContractError
 
-_MAX_WORKING_POINTS = 100
 CURVE_EFFICIENCIES = np.linspace(0.01, 0.99, 197)
 
 
@@ -40,6 +39,8 @@ class ClassifierAudit(Value):
         For each quoted source, the names of its samples.
     curve_efficiencies, curves
         A fine grid of efficiencies and, by sample name, the rejections on it.
+    sculpting
+        That of the nominal sample at the working points, if a nuisance was given.
     """
 
     findings: tuple[Finding, ...]
@@ -50,6 +51,7 @@ class ClassifierAudit(Value):
     sources: dict[str, tuple[str, ...]]
     curve_efficiencies: Floats
     curves: dict[str, Floats]
+    sculpting: Sculpting | None = None
 
     _derived: ClassVar[tuple[str, ...]] = ("verdict",)
 
@@ -59,7 +61,7 @@ class ClassifierAudit(Value):
         return worst(self.findings)
 
     def __str__(self) -> str:
-        return table(self.findings, "shift")
+        return table(self.findings, "shift") + (f"\n\n{self.sculpting}" if self.sculpting else "")
 
     def _summary(self) -> dict[str, object]:
         return {"verdict": str(self.verdict), "efficiencies": self.efficiencies}
@@ -73,6 +75,7 @@ def audit_classifier(
     held_out: Variations | None = None,
     *,
     efficiencies: Any = (0.3, 0.5),
+    nuisance: Any = None,
     confidence_level: float = 0.95,
     n_bootstrap: int = 1000,
     seed: int = 0,
@@ -94,6 +97,8 @@ def audit_classifier(
         quoted source is held out in turn, against the others.
     efficiencies
         The signal efficiencies at which to compare.
+    nuisance
+        Its value for each nominal background event, to report the `sculpting` too.
     confidence_level
         How sure a verdict must be.
     n_bootstrap, seed
@@ -102,11 +107,7 @@ def audit_classifier(
     plan = Plan(nominal, quoted, held_out)
     if plan.leaves_one_out and len(plan.sources) < 2:
         raise ContractError("without held_out, at least two quoted sources are needed")
-    targets = as_vector(np.atleast_1d(efficiencies), "efficiencies").copy()
-    if len(targets) > _MAX_WORKING_POINTS or targets.min() <= 0 or targets.max() >= 1:
-        raise ContractError(
-            f"efficiencies must be at most {_MAX_WORKING_POINTS} fractions between 0 and 1"
-        )
+    targets = as_efficiencies(efficiencies)
     level = as_number(confidence_level, "confidence_level", 0.5, below=1)
 
     replicas, curves, counts = {}, {}, {}
@@ -142,6 +143,7 @@ def audit_classifier(
         sources=plan.sources,
         curve_efficiencies=CURVE_EFFICIENCIES.copy(),
         curves=curves,
+        sculpting=None if nuisance is None else sculpting(nominal, nuisance, targets),
     )
 
 

@@ -1,4 +1,4 @@
-"""The ROC figure of one or several classifier audits."""
+"""The figures of classifier audits."""
 
 from collections.abc import Mapping
 from itertools import cycle
@@ -10,6 +10,7 @@ from scorebin._base.extras import needs_extra
 from scorebin._base.types import Floats
 from scorebin.audit._classifier import ClassifierAudit
 from scorebin.audit._sample import NOMINAL
+from scorebin.audit._sculpting import Sculpting
 from scorebin.errors import ContractError
 
 if TYPE_CHECKING:
@@ -106,3 +107,25 @@ def _draw(
 
 def _finite(rows: list[Floats]) -> Floats:
     return np.where(np.isfinite(rows), rows, np.nan)
+
+
+def plot_sculpting(results: Mapping[str, Sculpting], *, efficiency: float = 0.5) -> "Figure":
+    """Draw each classifier's rejection against its 1 / JSD, with a tick at that of a random cut."""
+    with needs_extra("plot"):
+        import matplotlib.pyplot as plt
+
+    figure, ax = plt.subplots(figsize=(6.4, 4.8), layout="constrained")
+    for at, (name, result) in enumerate(results.items()):
+        if not (is_chosen := np.isclose(result.efficiencies, efficiency)).any():
+            raise ContractError(f"{name!r} has no working point at the efficiency {efficiency}")
+        rejection, jsd, floor = (
+            one[is_chosen][0] for one in (result.rejections, result.jsd, result.floor)
+        )
+        ax.plot([rejection] * 2, [1 / jsd, 1 / floor], f"C{at}:", marker="_", markersize=12)
+        ax.plot(rejection, 1 / jsd, f"C{at}o")
+        ax.annotate(
+            str(name), (rejection, 1 / jsd), (7, -3), textcoords="offset points", parse_math=False
+        )
+    ax.set(xscale="log", yscale="log", ylabel="1 / JSD (tick: a random cut)", xmargin=0.2)
+    ax.set_xlabel(f"Background rejection at {efficiency:.0%} signal efficiency")
+    return figure

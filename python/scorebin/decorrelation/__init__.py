@@ -1,7 +1,7 @@
 """Make a classifier's output independent of a nuisance.
 
-`planing_weights` and `distance_correlation` need NumPy alone. The other names need PyTorch, the
-``torch`` extra, and import it on first use.
+`ConditionalQuantile`, `planing_weights` and `distance_correlation` work without PyTorch. The other
+names need it, the ``torch`` extra, and import it on first use.
 """
 
 from importlib import import_module
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scorebin._base.extras import needs_extra
 from scorebin.decorrelation._distance import distance_correlation
 from scorebin.decorrelation._planing import planing_weights
+from scorebin.decorrelation._quantile import ConditionalQuantile
 
 if TYPE_CHECKING:
     from scorebin.decorrelation._torch import (
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Adversary",
     "Classifier",
+    "ConditionalQuantile",
     "DisCo",
     "Flatness",
     "MoDe",

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from scorebin._base import json_text
 from scorebin._base.files import as_path
 from scorebin._base.settings import as_choice, as_flag
 from scorebin._base.types import Floats, Indices
@@ -102,6 +103,7 @@ class BinnedModel(Source):
     _origin: Measurements | Cards | None = field(init=False)
     _versions: tuple[dict[str, Sums], dict[str, Sums]] = field(init=False)
     """The raw sums and the smoothed ones."""
+    _files: frozenset[Path] = field(init=False, default=frozenset())
     _read_members: tuple[Self, ...] = field(init=False, default=())
     """The models that a family was made of."""
 
@@ -269,6 +271,34 @@ class BinnedModel(Source):
             templates, {name: axis.edges for name, axis in axes.items()}, "x", read
         )
 
+    @classmethod
+    def load(cls, paths: Any, *, mass: Any = None, measurement: str | None = None) -> Self:
+        """Read one workspace, whose name ends in ``.json``, or datacards."""
+        files = list(map(as_path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        if not any(path.suffix.lower() == ".json" for path in files):
+            return cls.from_datacard(files, mass=mass)
+        if len(files) > 1 or mass is not None:
+            raise ContractError(
+                "a workspace comes alone and has no mass: combine or patch it with pyhf"
+            )
+        try:
+            spec = json_text.loads(files[0].read_bytes())
+        except ContractError as error:
+            raise ContractError(f"cannot read {files[0]}: {error}") from None
+        if not is_workspace(spec):
+            raise ContractError(f"{files[0]} is not a pyhf workspace: it has no list of channels")
+        model = cls.from_pyhf(spec, measurement)
+        model._set(_files=frozenset(files))
+        return model
+
+    def _check_output(self, path: Path) -> None:
+        files = set(self._files)
+        for one in self._read_members or [self]:
+            if isinstance(one._origin, Cards):
+                files |= {*one._origin.files, *(card.path for card in one._origin.cards)}
+        if path.exists() and any(file.exists() and path.samefile(file) for file in files):
+            raise ContractError(f"{path} is an input of the model: choose another name")
+
     def likelihood(self) -> Likelihood:
         """Return the likelihood of the bins as they are."""
         return Likelihood(self._tally(self._own_rules()).templates)
@@ -369,7 +399,10 @@ class BinnedModel(Source):
             parts[as_text(name)], edges[as_text(name)] = channels, np.arange(len(channels) + 1.0)
         origin = self._origin if isinstance(self._origin, Measurements) else None
         joined = self._of_templates(self._given, edges, str(self.observable), origin, parts)
-        joined._set(_read_members=tuple(one._joined(merge) for one in self._read_members))
+        joined._set(
+            _files=self._files,
+            _read_members=tuple(one._joined(merge) for one in self._read_members),
+        )
         return joined
 
     def _own_rules(self) -> dict[str, Rule]:

@@ -92,6 +92,9 @@ class Source(Value, ABC):
             for channel, spectrum in self._spectra(columns, GRID_ROWS).items()
         }
 
+    def _check_output(self, path: Path) -> None:
+        """Refuse a file that the model was read from."""
+
     def _to_workspace(self, templates: Templates) -> dict[str, Any]:
         return write_workspace(templates.single(), None)
 

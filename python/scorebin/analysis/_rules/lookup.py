@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from scorebin import _core
+from scorebin._base import cpp_text
 from scorebin._base.arrays import snapshot
 from scorebin._base.edges import as_inner_edges
 from scorebin._base.input import as_labels
 from scorebin._base.settings import listed
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin._base.value import Value
-from scorebin.analysis._rules import cpp_text
 from scorebin.analysis._rules.base import Box, intervals
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError

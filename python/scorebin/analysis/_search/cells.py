@@ -39,6 +39,7 @@ class Request(NamedTuple):
     decimals: int | None
     shape: str | None
     discriminant: str | None
+    seed: int = 0
 
 
 class Candidate(Protocol):

@@ -71,7 +71,7 @@ def _exchanged(
     bins, loss = division.bins.copy(), division.loss
     for _ in range(4 * len(bins)):
         merged = cells.merged(bins)
-        losses = sum(_move_losses(view, bins) for view in views)
+        losses = np.sum([_move_losses(view, bins) for view in views], axis=0)
         is_open = (cells.channels[:, None] == merged.channels) & (np.bincount(bins)[bins] > 1)[
             :, None
         ]

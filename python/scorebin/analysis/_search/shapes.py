@@ -166,8 +166,10 @@ def _codes(cuts: list[list[Floats]], columns: list[list[Floats]]) -> Labels:
 
 def _rounded(cuts: Floats, decimals: int | None) -> Floats:
     """By default each cut has the fewest digits that move it little against its neighbours."""
-    if decimals is not None or len(cuts) < 2:
-        return np.unique(cuts if decimals is None else np.round(cuts, decimals)) + 0.0
-    gaps = np.minimum(np.diff(cuts, prepend=-np.inf), np.diff(cuts, append=np.inf))
-    digits = np.ceil(-np.log10(gaps / 2)).astype(int)
-    return np.unique(np.array(list(map(round, cuts.tolist(), digits.tolist())), float)) + 0.0
+    if decimals is not None:
+        cuts = np.round(cuts, decimals)
+    elif len(cuts) > 1:
+        gaps = np.minimum(np.diff(cuts, prepend=-np.inf), np.diff(cuts, append=np.inf))
+        digits = np.ceil(-np.log10(gaps / 2)).astype(int)
+        cuts = np.array(list(map(round, cuts.tolist(), digits.tolist())))
+    return np.asarray(np.unique(cuts) + 0.0)

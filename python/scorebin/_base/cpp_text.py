@@ -7,6 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from scorebin.errors import ContractError
+
+INCLUDES = [f"#include <{name}>" for name in ("algorithm", "cmath", "cstring", "iterator")]
+_RESERVED = frozenset(
+    re.findall(
+        r"\w+",
+        """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t
+    char16_t char32_t class co_await co_return co_yield compl concept const const_cast consteval
+    constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit
+    export extern false float for friend goto if inline int long main mutable namespace new
+    noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast requires return short signed sizeof static static_assert static_cast std
+    struct switch template this thread_local throw true try typedef typeid typename union unsigned
+    using virtual void volatile wchar_t while xor xor_eq""",
+    )
+)
+
+
+def identifier(name: str) -> str:
+    if (
+        not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+        or name in _RESERVED
+    ):
+        raise ContractError(f"name must be a C++ identifier, not {name!r:.40}")
+    return name
+
 
 def locate(name: str, value: str, cuts: Any) -> Iterator[str]:
     """Declare ``name`` as the number of cuts at or below a value."""
