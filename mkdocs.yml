@@ -3,7 +3,6 @@ site_description: Bins that keep the most Fisher information
 use_directory_urls: false
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
 
@@ -39,45 +38,25 @@ validation:
   anchors: warn
 
 nav:
-  - Start:
-      - index.md
-      - install.md
-      - choosing.md
-      - scorequant.md
-  - Tutorials:
-      - From scores to an interval: first-fit.md
-      - From events to a workspace: tutorial.md
-      - Plain D against profiled: profiled-study.md
-  - Guides:
-      - input.md
-      - scores.md
-      - priors-and-signs.md
-      - retention-errors.md
-      - saved-rules.md
-      - likelihood.md
+  - index.md
+  - install.md
+  - Analyses:
+      - tutorial.md
       - analysis.md
-      - analysis-export.md
+      - workspaces.md
+      - likelihood.md
+      - analysis-method.md
+  - Classifiers:
       - decorrelation.md
       - audit.md
-      - decorrelation-studies.md
-      - plots.md
-      - dask.md
-      - sklearn.md
-      - progress.md
-  - Method:
+  - Scores:
+      - scores.md
       - method.md
-      - ceiling.md
-      - held-out.md
-      - proofs.md
-      - analysis-method.md
-  - API reference:
-      - api/scorebin.md
-      - api/results.md
-      - api/scores.md
-      - api/likelihood.md
-      - api/analysis.md
-      - api/decorrelation.md
-      - api/adapters.md
-      - api/plotting.md
-  - performance.md
-  - architecture.md
+      - input.md
+      - libraries.md
+  - api.md
+  - Appendix:
+      - performance.md
+      - profiled-study.md
+      - decorrelation-studies.md
+      - architecture.md

@@ -52,7 +52,6 @@ CASES: dict[str, tuple[Callable[..., Any], ...]] = {
     "analysis": case(datasets.analysis, model_of, sigma, XS),
     "analysis-tree": case(datasets.analysis, model_of, sigma, XS, shape="tree"),
     "analysis-grid": case(datasets.analysis, model_of, sigma, XS, shape="grid"),
-    "parent": case(datasets.four_vectors, model_of, sigma, PARENT),
     "parent-tree": case(datasets.four_vectors, model_of, sigma, PARENT, shape="tree"),
     "jets": case(datasets.four_vectors, model_of, sigma, JETS),
     "two-signals-5": case(*_SIGNALS, 5, objective="discovery"),
@@ -76,7 +75,7 @@ def peer_seconds() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--peer", action="store_true", help="also time scikit-learn's network")
     options = parser.parse_args()
     print("| Case | Figure on new events | Sigma on them | Quoted | In training | CPU s | Method |")

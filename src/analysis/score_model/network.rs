@@ -168,13 +168,13 @@ fn learn_with<S: Simd>(
         }
     }
     for depth in 0..layers.len() {
-        let (layer, later) = layers[depth..].split_first_mut().expect("a layer is left");
+        let (layer, rest) = layers[depth..].split_first_mut().expect("a layer is left");
         product(
             &mut layer.output,
             layer.weights.as_ref(),
             layer.input.as_ref(),
         );
-        let Some(next) = later.first_mut() else {
+        let Some(next) = rest.first_mut() else {
             set_errors(&mut layer.output, examples, rows);
             break;
         };

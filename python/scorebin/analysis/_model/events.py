@@ -293,7 +293,7 @@ class Model(Source):
         shifts[places] = filled.shifts
         for at, one in enumerate(self._members):
             if isinstance(one, _VariedEvents):
-                own = one.simulation.fill(cells)
+                own = one.simulation.fill(cells._replace(wanted=one.affected))
                 shifts[at] = (own.parts - filled.parts) * one.affected[:, None]
                 variances[at] = own.variances.sum(axis=0)
         return filled._replace(shifts=shifts), variances

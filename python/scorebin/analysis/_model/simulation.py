@@ -59,6 +59,8 @@ class Events:
     weight: NDArray[Any]
     inflation: Floats | None = None
     """How many events each row stands for: more in a subsample, and none if it is left out."""
+    wanted: Mask | None = None
+    """The processes whose rows are worth putting into cells, if not all."""
 
     @cached_property
     def group(self) -> Labels:
@@ -97,14 +99,16 @@ class Events:
 
     def in_channel(self, channel: str) -> Indices | None:
         """The rows of a channel; None for all rows."""
-        if self.layout.channels == (channel,):
+        if self.layout.channels == (channel,) and self.wanted is None:
             return None
         return self._by_channel.get(channel, np.empty(0, np.intp))
 
     @cached_property
     def _by_channel(self) -> dict[str, Indices]:
-        channels = self.layout.channels
-        return dict(zip(channels, rows_by_code(self.channel, len(channels)), strict=True))
+        channels, codes = self.layout.channels, self.channel
+        if self.wanted is not None:
+            codes = np.where(self.wanted[self.process], codes, len(channels))
+        return dict(zip(channels, rows_by_code(codes, len(channels)), strict=False))
 
     def joined(self, other: Self) -> Self:
         def join(mine: Any, theirs: Any) -> Any:
@@ -132,6 +136,8 @@ class Assignment(NamedTuple):
     assign: Callable[[Events], tuple[Labels, Floats | None]]
     width: int = 1
     n_parts: int | None = 1
+    wanted: Mask | None = None
+    """As in `Events`. The sums of other processes are then zero."""
     is_regrouped: bool = False
     """Whether the events are dealt into new groups once they have their cells."""
 
@@ -414,7 +420,8 @@ def _unmarked(rows: EventRows, column: str) -> Floats:
 
 
 def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> Filled:
-    cell, factors = cells.assign(events)
+    is_whole = cells.wanted is None or cells.wanted[events.process].all()
+    cell, factors = cells.assign(events if is_whole else replace(events, wanted=cells.wanted))
     events = events.regrouped() if cells.is_regrouped else events
     if events.inflation is not None:
         factors = events.inflation[:, None] * (1.0 if factors is None else factors)

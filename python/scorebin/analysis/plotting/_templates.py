@@ -33,6 +33,8 @@ class _Stack(NamedTuple):
     errors: Floats
     signals: dict[str, Floats]
     observed: Floats | None
+    prediction: Floats
+    """With the signal, unless that is one of several hypotheses."""
 
     @classmethod
     def of(cls, result: Evaluation, observed: Floats | None) -> "_Stack":
@@ -55,7 +57,13 @@ class _Stack(NamedTuple):
             else "signal": fit.slopes[:, at]
             for at, name in enumerate(templates.interests)
         }
-        return cls(backgrounds, np.sqrt(fit.simulation + fit.slopes**2 @ priors), signals, observed)
+        return cls(
+            backgrounds,
+            np.sqrt(fit.simulation + fit.slopes**2 @ priors),
+            signals,
+            observed,
+            result.background + result.signal * (not templates.family),
+        )
 
     def background(self, bins: slice) -> Floats:
         return np.asarray(np.sum(list(self.backgrounds.values()), axis=0)[bins])
@@ -84,7 +92,13 @@ class _Stack(NamedTuple):
         peaks = np.array(
             [own.max() for own in (*layers, *(one[bins] for one in self.signals.values()))]
         )
-        shown = np.append(peaks, total)
+        shown = np.concatenate(
+            [
+                peaks,
+                total,
+                np.max(list(self.signals.values()), axis=0)[bins].clip(peaks.max() / 1e5),
+            ]
+        )
         top = max(shown.max(), 1e-300)
         ax.set(
             yscale="log",
@@ -94,7 +108,8 @@ class _Stack(NamedTuple):
         return handles
 
     def draw_ratio(self, ax: Axes, bins: slice, edges: Floats) -> None:
-        total = np.where(self.background(bins) > 0, self.background(bins), np.nan)
+        total = self.background(bins) if self.observed is None else self.prediction[bins]
+        total = np.where(total > 0, total, np.nan)
         if self.observed is None:
             for at, own in enumerate(self.signals.values()):
                 ax.stairs(own[bins] / total, edges, baseline=None, **_line(at))
@@ -102,7 +117,7 @@ class _Stack(NamedTuple):
             errors = self.errors[bins] / total
             ax.stairs(1 + errors, edges, baseline=1 - errors, **_BAND)
             _points(ax, edges, self.observed[bins], total)
-        ax.set_ylabel("S / B" if self.observed is None else "data / B")
+        ax.set_ylabel("S / B" if self.observed is None else "data / pred.")
 
 
 def _line(at: int) -> dict[str, Any]:
