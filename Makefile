@@ -12,7 +12,7 @@ CORE_TESTS := tests/scores tests/hard_input/test_numbers.py tests/test_released_
 NARROWER := import scorebin; print(*(n for n in (64, 256) if n < scorebin.vector_bits()))
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build demo parity test test-lowest test-torch lint study-profiled study-w-tagging study-single-top
+.PHONY: build demo parity test test-lowest test-torch lint study-profiled study-w-tagging study-single-top study-sculpting
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -68,7 +68,7 @@ test-torch: build $(TORCH_VENV)/.ready
 	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m pytest -q tests/decorrelation tests/test_docs.py
 	$(TORCH_VENV)/bin/python -m mypy --cache-dir $(TORCH_VENV)/mypy python/scorebin studies
 
-study-w-tagging study-single-top: study-%: build $(TORCH_VENV)/.ready
+study-w-tagging study-single-top study-sculpting: study-%: build $(TORCH_VENV)/.ready
 	PYTHONPATH=$(abspath python) $(TORCH_VENV)/bin/python -m studies.$(subst -,_,$*) $(ARGS)
 
 # scorequant needs Python 3.12, so it too gets an environment of its own.

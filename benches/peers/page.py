@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benches.peers.timing import Row
+from scorebin import vector_bits
 
 PEERS = {
     "scorequant": "scorequant",
@@ -38,7 +39,8 @@ def describe_machine() -> dict[str, Any]:
         names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         processor = names[0] if names else platform.machine()
     return {
-        "hardware": f"{os.cpu_count()} cores of an {processor}, {platform.system()}",
+        "hardware": f"{os.cpu_count()} cores of an {processor}, {platform.system()}, "
+        f"with {vector_bits()}-bit vectors",
         "versions": {
             name: version(name) for module, name in PEERS.items() if module in sys.modules
         },

@@ -145,6 +145,7 @@ TUNED = {
     "few-transfo-d": search(20_000, sa.transfo_d, on="bdt"),
     "few": search(20_000, on="bdt", n_bins=8),
     "few-auto": search(20_000, on="bdt"),
+    "fewest": search(8_000, on="bdt"),
     "few-three": search(20_000, on=XS, n_bins=8),
     "many": search(400_000, on="bdt", n_bins=8),
     "signal-like": _two_point(_falling(4_000, excess=600)),
@@ -189,5 +190,4 @@ UNTUNED = {
         [_turn_on(10_000, 43)],
         1_500,
     ),
-    "fewest": search(8_000, on="bdt"),
 }

@@ -65,7 +65,7 @@ class Value:
         return f"<table><caption>{escape(type(self).__name__)}</caption>{rows}</table>"
 
 
-class Table(Value):
+class Tabular(Value):
     """A value that prints as a table."""
 
     def _cells(self) -> list[list[str]]:

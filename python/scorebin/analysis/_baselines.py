@@ -17,8 +17,8 @@ from scorebin.analysis._rules import EdgeRule
 from scorebin.analysis._rules.base import Rules, bin_channels, bin_ranges, bin_widths
 from scorebin.analysis._search.limits import (
     NO_LIMITS,
+    BinContents,
     BinLimits,
-    Contents,
     allowed_segments,
     as_limits,
     requirements_of,
@@ -136,7 +136,7 @@ def _on_grid(
     source, columns, fixed_rules = _resolve(model, on, fixed)
     grids = source._grids({channel: (column,) for channel, column in columns.items()}, MAX_CELLS)
     yields, variances = (one[:, : len(source.processes)] for one in source._counts(grids).total())
-    cells = Contents(
+    cells = BinContents(
         yields,
         variances,
         bin_channels(grids),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scorebin._base.progress import counted, shows_progress
-from scorebin._base.value import Table, Value
+from scorebin._base.value import Tabular, Value
 from scorebin.analysis._baselines import from_rules, transfo_d
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._evaluation import fingerprint
@@ -54,7 +54,7 @@ class ComparisonRow(Value):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Table):
+class Comparison(Tabular):
     """A table of binnings; print it, or index it by name."""
 
     rows: tuple[ComparisonRow, ...]

@@ -21,7 +21,7 @@ from scorebin.analysis._objectives.limit import Limit
 from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._rules.base import Rules, bin_channels, bin_widths
 from scorebin.analysis._search.judging import Judged
-from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
+from scorebin.analysis._search.limits import BinContents, BinLimits, broken_limits
 from scorebin.errors import ContractError
 from scorebin.likelihood import Likelihood
 from scorebin.likelihood._engine import Engine
@@ -198,7 +198,7 @@ def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, 
     scales = np.divide(
         yields, templates.yields, out=np.ones_like(yields), where=templates.yields != 0
     )
-    contents = Contents(
+    contents = BinContents(
         yields,
         templates.variances * scales**2,
         bin_channels(rules),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from scorebin._base.progress import shows_progress
-from scorebin._base.value import Table
+from scorebin._base.value import Tabular
 from scorebin.analysis._evaluation import evaluate
 from scorebin.analysis._model.binned import BinnedModel, as_source
 from scorebin.analysis._search.limits import DEFAULT_LIMITS
@@ -12,7 +12,7 @@ from scorebin.errors import ContractError
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection(Table):
+class Inspection(Tabular):
     """The result of `inspect`.
 
     Attributes

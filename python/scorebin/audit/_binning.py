@@ -17,7 +17,14 @@ from scorebin._base.value import Value
 from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import MAX_FAILED_SHARE, Finding, Verdict, table, worst
 from scorebin.audit._injection import Injection
-from scorebin.audit._sample import NOMINAL, Plan, Sample, Trial, Variations, effective_count
+from scorebin.audit._sample import (
+    NOMINAL,
+    AuditPlan,
+    HeldOutCheck,
+    Sample,
+    Variations,
+    effective_count,
+)
 from scorebin.errors import ContractError
 from scorebin.likelihood import Fit
 
@@ -131,7 +138,7 @@ def audit_binning(
             cast("Binning", nominal), quoted, held_out, truth, level, n_bootstrap, seed
         )
         return BinningAudit(tuple(found), widths[0], widths[1], ())
-    plan = Plan(nominal, cast(Variations, quoted), cast(Variations | None, held_out))
+    plan = AuditPlan(nominal, cast(Variations, quoted), cast(Variations | None, held_out))
     for source, members in plan.sources.items():
         if len(members) > 2:
             raise ContractError(f"the source {source!r} must be one sample or a (down, up) pair")
@@ -142,7 +149,7 @@ def audit_binning(
     model = _Model(plan, templates, truth, background_uncertainty, has_variances)
 
     with_sources, without = (
-        model.fitted(Trial(NOMINAL, sources)).observed.interval(0).half_width
+        model.fitted(HeldOutCheck(NOMINAL, sources)).observed.interval(0).half_width
         for sources in (tuple(plan.sources), ())
     )
     n_effective = {
@@ -175,7 +182,7 @@ def _labeller(edges: Any) -> Callable[[Floats, Floats, str], Labels]:
     return lambda values, *_: bin_of(values, inner)
 
 
-def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
+def _totals(plan: AuditPlan, yields: tuple[float, float] | None) -> Floats | None:
     if yields is not None:
         totals = as_vector(yields, "yields (signal, background)", 2)
         if totals.min() <= 0:
@@ -193,7 +200,7 @@ def _totals(plan: Plan, yields: tuple[float, float] | None) -> Floats | None:
 
 
 def _fill(
-    plan: Plan,
+    plan: AuditPlan,
     label: Callable[[Floats, Floats, str], Labels],
     totals: Floats | None,
     n_bootstrap: int,
@@ -226,13 +233,13 @@ class _Fitted(NamedTuple):
 
 
 class _Model(NamedTuple):
-    plan: Plan
+    plan: AuditPlan
     templates: dict[str, list[_Template]]
     truth: float
     background_uncertainty: float
     has_variances: bool
 
-    def fitted(self, trial: Trial) -> _Fitted:
+    def fitted(self, trial: HeldOutCheck) -> _Fitted:
         """Fit the observed sample, in the bins that a fit can use."""
         injection = self._injection(trial)
         impossible = injection.impossible()
@@ -249,7 +256,7 @@ class _Model(NamedTuple):
         signal, background = self.templates[name]
         return self.truth * signal.yields + background.yields
 
-    def _injection(self, trial: Trial) -> Injection:
+    def _injection(self, trial: HeldOutCheck) -> Injection:
         (signal, background), expected = self.templates[NOMINAL], self._expected(NOMINAL)
         slopes, widths = {"signal strength": signal.yields}, [math.inf]
         for source in trial.sources:

@@ -13,7 +13,7 @@ from scorebin._base.value import Value
 from scorebin.audit._bootstrap import resamplers
 from scorebin.audit._findings import Finding, Verdict, error, table, worst
 from scorebin.audit._roc import Ranking, Roc
-from scorebin.audit._sample import NOMINAL, Plan, Sample, Variations
+from scorebin.audit._sample import NOMINAL, AuditPlan, Sample, Variations
 from scorebin.audit._sculpting import Sculpting, as_efficiencies, sculpting
 from scorebin.errors import ContractError
 
@@ -104,7 +104,7 @@ def audit_classifier(
     n_bootstrap, seed
         The number of replicas, from 100 to 10,000, and their seed.
     """
-    plan = Plan(nominal, quoted, held_out)
+    plan = AuditPlan(nominal, quoted, held_out)
     if plan.leaves_one_out and len(plan.sources) < 2:
         raise ContractError("without held_out, at least two quoted sources are needed")
     targets = as_efficiencies(efficiencies)

@@ -17,7 +17,7 @@ from scorebin.errors import ContractError
 NOMINAL = "nominal"
 
 
-class Events(NamedTuple):
+class OneClass(NamedTuple):
     """One class of a sample."""
 
     values: Floats
@@ -25,7 +25,7 @@ class Events(NamedTuple):
     is_weighted: bool
 
     @classmethod
-    def checked(cls, values: Any, weights: Any, name: str) -> "Events":
+    def checked(cls, values: Any, weights: Any, name: str) -> "OneClass":
         check_same_rows({name: values, f"{name}_weights": weights})
         vector = as_vector(values, name)
         try:
@@ -35,16 +35,16 @@ class Events(NamedTuple):
         stored = np.ones(len(vector)) if given is None else given
         return cls(snapshot(vector), snapshot(stored), given is not None)
 
-    def has_values_of(self, other: "Events") -> bool:
+    def has_values_of(self, other: "OneClass") -> bool:
         # Comparing the first few spares a pass for each pair of unrelated samples.
         return self.values is other.values or all(
             np.array_equal(self.values[:stop], other.values[:stop]) for stop in (64, None)
         )
 
-    def reweighted(self, weights: Any, name: str) -> "Events":
+    def reweighted(self, weights: Any, name: str) -> "OneClass":
         if weights is None:
             return self
-        return Events.checked(self.values, weights, name)._replace(values=self.values)
+        return OneClass.checked(self.values, weights, name)._replace(values=self.values)
 
 
 def effective_count(weights: Floats) -> float:
@@ -69,8 +69,8 @@ class Sample(Value):
         values, as from `reweighted`, are paired without it.
     """
 
-    signal: Events
-    background: Events
+    signal: OneClass
+    background: OneClass
     same_events: bool
 
     def __init__(
@@ -83,8 +83,8 @@ class Sample(Value):
         same_events: bool = False,
     ) -> None:
         self._set(
-            signal=Events.checked(signal, signal_weights, "signal"),
-            background=Events.checked(background, background_weights, "background"),
+            signal=OneClass.checked(signal, signal_weights, "signal"),
+            background=OneClass.checked(background, background_weights, "background"),
             same_events=as_flag(same_events, "same_events"),
         )
 
@@ -99,7 +99,7 @@ class Sample(Value):
         return sample
 
     @property
-    def classes(self) -> tuple[Events, Events]:
+    def classes(self) -> tuple[OneClass, OneClass]:
         """The signal, then the background."""
         return self.signal, self.background
 
@@ -110,14 +110,14 @@ class Sample(Value):
 Variations = Mapping[str, Sample | Sequence[Sample]]
 
 
-class Trial(NamedTuple):
+class HeldOutCheck(NamedTuple):
     """One held-out sample, and the sources whose uncertainty should cover it."""
 
     variation: str
     sources: tuple[str, ...]
 
 
-class Plan:
+class AuditPlan:
     """Every sample of an audit under a name of its own, and the trials to run on them."""
 
     def __init__(self, nominal: Sample, quoted: Variations, held_out: Variations | None) -> None:
@@ -130,19 +130,21 @@ class Plan:
             self.trials = list(self._leave_one_out())
         else:
             names = self._add_all(held_out, "held_out").values()
-            self.trials = [Trial(name, tuple(self.sources)) for group in names for name in group]
+            self.trials = [
+                HeldOutCheck(name, tuple(self.sources)) for group in names for name in group
+            ]
         if not self.trials:
             raise ContractError("there is nothing to audit: give a held-out or quoted variation")
 
-    def names_in(self, trial: Trial) -> list[str]:
+    def names_in(self, trial: HeldOutCheck) -> list[str]:
         """The samples that a trial rests on."""
         members = (name for source in trial.sources for name in self.sources[source])
         return [NOMINAL, trial.variation, *members]
 
-    def _leave_one_out(self) -> Iterator[Trial]:
+    def _leave_one_out(self) -> Iterator[HeldOutCheck]:
         for source, members in self.sources.items():
             others = tuple(other for other in self.sources if other != source)
-            yield from (Trial(name, others) for name in members)
+            yield from (HeldOutCheck(name, others) for name in members)
 
     def _add_all(self, variations: Variations, title: str) -> dict[str, tuple[str, ...]]:
         if not isinstance(variations, Mapping):

@@ -9,13 +9,13 @@ from scorebin._base.edges import as_inner_edges
 from scorebin._base.input import as_vector
 from scorebin._base.settings import as_bin_count
 from scorebin._base.types import Floats
-from scorebin._base.value import Table
+from scorebin._base.value import Tabular
 from scorebin.audit._sample import Sample
 from scorebin.errors import ContractError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sculpting(Table):
+class Sculpting(Tabular):
     """The result of `sculpting`, for each signal efficiency.
 
     Attributes

@@ -9,7 +9,13 @@ import numpy as np
 from scorebin import _core
 from scorebin._base.arrays import packed
 from scorebin._base.types import Floats, Indices, Mask
-from scorebin.likelihood._templates import Channel, Constraint, Parameter, Sample, Templates
+from scorebin.likelihood._templates import (
+    Channel,
+    Constraint,
+    Parameter,
+    ProcessTemplate,
+    Templates,
+)
 
 # Combine's floor under a yield whose logarithm is interpolated, as a share of the sample.
 _LEAST_SHARE = 1e-9
@@ -120,7 +126,7 @@ class Engine:
         return np.bincount(self.templates.cells[0], cells, self.templates.n_bins).astype(float)
 
     def _split_errors(
-        self, channel: Channel, sample: Sample, parameters: list[Parameter]
+        self, channel: Channel, sample: ProcessTemplate, parameters: list[Parameter]
     ) -> tuple[Floats, int, tuple[Indices, ...]]:
         """The shares of a sample's variance that are added and that its own factor carries, and
         how far that factor's auxiliary measurement lies from 1.
@@ -215,7 +221,7 @@ def bin_parameters(
 
 
 def _core_sample(
-    channel: Channel, bins: slice, sample: Sample, as_stated: bool, is_additive: bool
+    channel: Channel, bins: slice, sample: ProcessTemplate, as_stated: bool, is_additive: bool
 ) -> CoreSample:
     convention, norms, shapes = channel.convention, sample.norms, sample.shapes
     down, up = norms.down, norms.up

@@ -85,7 +85,7 @@ class SimulationError(NamedTuple):
         return self._replace(variances=variances, centres=centres)
 
 
-class Sample(NamedTuple):
+class ProcessTemplate(NamedTuple):
     """One process in one channel. Parameters are places in `Templates.parameters`."""
 
     process: str
@@ -141,7 +141,7 @@ class Convention(NamedTuple):
 class Channel(NamedTuple):
     name: str
     n_bins: int
-    samples: tuple[Sample, ...]
+    samples: tuple[ProcessTemplate, ...]
     observed: Floats | None = None
     convention: Convention = Convention()
 

@@ -23,7 +23,7 @@ from scorebin.likelihood._templates import (
     Convention,
     Norms,
     Parameter,
-    Sample,
+    ProcessTemplate,
     Shapes,
     SimulationError,
     Templates,
@@ -337,7 +337,7 @@ class _Reader:
                 n_bins,
             )
             samples.append(
-                Sample(
+                ProcessTemplate(
                     entry.column.process,
                     scale * yields,
                     norms,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from scorebin._base.value import Table
+from scorebin._base.value import Tabular
 from scorebin.analysis._rules.base import Box, Rules, columns_of
 from scorebin.errors import ContractError
 
@@ -16,7 +16,7 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Cuts(Table):
+class Cuts(Tabular):
     """Each bin's cuts. It prints as a table, with every cut exact.
 
     Attributes

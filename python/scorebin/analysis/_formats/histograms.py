@@ -29,7 +29,7 @@ class Axis(NamedTuple):
         return len(self.marks) - (not self.is_discrete)
 
 
-class Contents(NamedTuple):
+class HistogramArrays(NamedTuple):
     """A histogram's arrays, with an axis each. ``flow`` is what its outer bins took in."""
 
     axes: tuple[Axis, ...]
@@ -37,18 +37,18 @@ class Contents(NamedTuple):
     variances: Floats | None
     flow: Floats
 
-    def selected(self, name: str, label: str) -> "Contents":
+    def selected(self, name: str, label: str) -> "HistogramArrays":
         """One category of an axis, without that axis."""
         at = [axis.name for axis in self.axes].index(name)
         place = labels_of(self.axes[at]).index(label)
         others = self.axes[:at] + self.axes[at + 1 :]
         return self.mapped(others, lambda values: np.asarray(values.take(place, at)))
 
-    def mapped(self, axes: Sequence[Axis], change: Callable[[Floats], Floats]) -> "Contents":
+    def mapped(self, axes: Sequence[Axis], change: Callable[[Floats], Floats]) -> "HistogramArrays":
         variances = None if self.variances is None else change(self.variances)
-        return Contents(tuple(axes), change(self.yields), variances, change(self.flow))
+        return HistogramArrays(tuple(axes), change(self.yields), variances, change(self.flow))
 
-    def on(self, axes: Sequence[Axis], title: str) -> "Contents":
+    def on(self, axes: Sequence[Axis], title: str) -> "HistogramArrays":
         """The same on axes that hold its own, and may have more."""
         places = np.ix_(
             *(_places(own, axis, title) for own, axis in zip(self.axes, axes, strict=True))
@@ -66,8 +66,8 @@ def labels_of(axis: Axis) -> list[str]:
     return list(map(as_text, axis.marks))
 
 
-def read_histogram(histogram: Any, title: str, flow: Flow) -> Contents:
-    if isinstance(histogram, Contents):
+def read_histogram(histogram: Any, title: str, flow: Flow) -> HistogramArrays:
+    if isinstance(histogram, HistogramArrays):
         return histogram
     if isinstance(histogram, tuple | list) and len(histogram) in (2, 3) and np.ndim(histogram[0]):
         found = _from_arrays(title, *histogram)
@@ -87,7 +87,7 @@ def read_histogram(histogram: Any, title: str, flow: Flow) -> Contents:
     return found
 
 
-def _from_arrays(title: str, yields: Any, edges: Any, variances: Any = None) -> Contents:
+def _from_arrays(title: str, yields: Any, edges: Any, variances: Any = None) -> HistogramArrays:
     marks = real_array(edges, f"the edges of {title}")[0].astype(np.float64)
     if marks.ndim != 1:
         raise ContractError(f"{title} must be a tuple (yields, edges, variances) of vectors")
@@ -99,10 +99,10 @@ def _from_arrays(title: str, yields: Any, edges: Any, variances: Any = None) -> 
         if variances is None
         else as_bin_values(variances, f"the variances of {title}", len(values))
     )
-    return Contents((Axis("", marks, False),), values, squares, 0 * values)
+    return HistogramArrays((Axis("", marks, False),), values, squares, 0 * values)
 
 
-def _from_object(given: Any, title: str, flow: Flow) -> Contents:
+def _from_object(given: Any, title: str, flow: Flow) -> HistogramArrays:
     from uhi.numpy_plottable import ensure_plottable_histogram
 
     try:
@@ -125,7 +125,7 @@ def _from_object(given: Any, title: str, flow: Flow) -> Contents:
     # A TH1 without Sumw2 reports its contents as variances, whatever it was filled with.
     if hasattr(histogram, "member") and not _has_sumw2(histogram):
         variances = None
-    return Contents(
+    return HistogramArrays(
         axes, yields, None if variances is None else np.asarray(variances, float), yields - inner
     )
 
@@ -166,7 +166,7 @@ def _with_flow(values: Any, given: Any, axes: Sequence[Axis], title: str) -> Any
     return values
 
 
-def common_axes(contents: Mapping[str, Contents]) -> tuple[Axis, ...]:
+def common_axes(contents: Mapping[str, HistogramArrays]) -> tuple[Axis, ...]:
     """Axes that hold those of all these histograms: growing axes differ in what they have met."""
     (first, one), *_ = contents.items()
     for title, other in contents.items():
@@ -217,12 +217,12 @@ def _places(own: Axis, whole: Axis, title: str) -> Indices:
     return places[:-1]
 
 
-Nested = dict[str, dict[str, Contents]]
+Nested = dict[str, dict[str, HistogramArrays]]
 """Histograms by channel and process."""
 
 
 def split_by_category(
-    whole: Contents, process: str, channel: str | None, systematic: str | None, nominal: str
+    whole: HistogramArrays, process: str, channel: str | None, systematic: str | None, nominal: str
 ) -> tuple[Nested, dict[str, dict[str, Nested]]]:
     """One histogram's nominal parts, and those of each side of each variation.
 
@@ -235,7 +235,7 @@ def split_by_category(
                 f"the histogram has no category axis {name!r}; it has {listed(list(axes))}"
             )
 
-    def nested(part: Contents) -> Nested:
+    def nested(part: HistogramArrays) -> Nested:
         channels = (
             {c: part.selected(channel, c) for c in labels_of(axes[channel])}
             if channel

@@ -18,7 +18,7 @@ from scorebin.likelihood._templates import (
     Constraint,
     Norms,
     Parameter,
-    Sample,
+    ProcessTemplate,
     Shapes,
     SimulationError,
     Templates,
@@ -146,7 +146,7 @@ class _Reader:
             ).copy()
         return Channel(name, n_bins, tuple(samples), observed)
 
-    def _sample(self, sample: Mapping[str, Any], n_bins: int, title: str) -> Sample:
+    def _sample(self, sample: Mapping[str, Any], n_bins: int, title: str) -> ProcessTemplate:
         yields = as_vector(sample["data"], title, n_bins).copy()
         factors, bin_factors, norms, shapes, errors = [], [], [], [], []
         seen = set()
@@ -180,7 +180,7 @@ class _Reader:
                 factors.append(self._place(name, name, 0))
         if sum(error.kind == "shared" for error in errors) > 1:
             raise ContractError(f"{title} has more than one staterror")
-        return Sample(
+        return ProcessTemplate(
             sample["name"],
             yields,
             Norms.of(norms),
@@ -234,7 +234,9 @@ class _Reader:
             )
         return self._places[name]
 
-    def _with_settings(self, name: str, samples: list[Sample], n_bins: int) -> list[Sample]:
+    def _with_settings(
+        self, name: str, samples: list[ProcessTemplate], n_bins: int
+    ) -> list[ProcessTemplate]:
         """The measurement can replace a per-bin error's sizes and its auxiliary data."""
         if not (given := self._settings.get(name)):
             return samples

@@ -12,7 +12,7 @@ from scorebin.analysis._formats.pyhf_reader import Measurements
 from scorebin.errors import RefusalError
 from scorebin.likelihood._engine import Engine
 from scorebin.likelihood._information import Linearised
-from scorebin.likelihood._templates import Channel, Sample, Templates
+from scorebin.likelihood._templates import Channel, ProcessTemplate, Templates
 
 Json = dict[str, Any]
 
@@ -69,7 +69,7 @@ def write_workspace(templates: Templates, given: Measurements | None) -> Json:
 def _modifiers(
     templates: Templates,
     channel: Channel,
-    sample: Sample,
+    sample: ProcessTemplate,
     names: list[str],
     rename: Callable[[str], str],
     given: Measurements | None,

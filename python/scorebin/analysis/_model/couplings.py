@@ -12,7 +12,7 @@ from scorebin._base.types import Floats
 from scorebin._base.value import Value
 from scorebin.analysis._model.systematics import as_names
 from scorebin.errors import ContractError
-from scorebin.likelihood._templates import Norms, Sample, Shapes, Templates
+from scorebin.likelihood._templates import Norms, ProcessTemplate, Shapes, Templates
 
 Monomial = tuple[str, ...]
 
@@ -172,14 +172,14 @@ def with_terms(
     for channel, bins in templates.ranges():
         samples, parents = list(channel.samples), {one.process: one for one in channel.samples}
         for term, own in zip(terms, yields[bins].T.copy(), strict=True):
-            bare = Sample(term.process, own, Norms.of([]), Shapes.of([], channel.n_bins))
+            bare = ProcessTemplate(term.process, own, Norms.of([]), Shapes.of([], channel.n_bins))
             parent = parents.get(term.process, bare)
             # Fine cells have too few events to tell a ratio.
             shapes = parent.shapes if is_final else bare.shapes
             ratios = own / np.where(parent.yields > 0, parent.yields, np.inf)
             shapes = shapes._replace(down=shapes.down * ratios, up=shapes.up * ratios)
             factors = (*parent.factors, *map(places.__getitem__, term.monomial))
-            samples.append(Sample(term.name, own, parent.norms, shapes, factors))
+            samples.append(ProcessTemplate(term.name, own, parent.norms, shapes, factors))
         channels.append(channel._replace(samples=tuple(samples)))
     return replace(
         templates,

@@ -26,7 +26,7 @@ from scorebin.likelihood._templates import (
     Norms,
     Note,
     Parameter,
-    Sample,
+    ProcessTemplate,
     Shapes,
     SimulationError,
     Templates,
@@ -351,14 +351,16 @@ class Declaration:
         yields: Floats,
         variances: Floats,
         shapes: list[tuple[int, Floats, Floats, float]],
-    ) -> Sample:
+    ) -> ProcessTemplate:
         sizes = self._normalisations.get((channel, process), {})
         norms = Norms.of([(at, *size) for at, size in sizes.items() if size is not None])
         factors = tuple(at for at, size in sizes.items() if size is None)
         # A factor that the signal shared with the background would be right at one strength only.
         owners = (name for name, own in self.interests.strengths.items() if process in own)
         errors = (SimulationError("_".join(["staterror", channel, *owners]), "shared", variances),)
-        return Sample(process, yields, norms, Shapes.of(shapes, len(yields)), factors, errors)
+        return ProcessTemplate(
+            process, yields, norms, Shapes.of(shapes, len(yields)), factors, errors
+        )
 
 
 def _totals(sums: Mapping[str, Sums]) -> tuple[Floats, Floats, Floats]:

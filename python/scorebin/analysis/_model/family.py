@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from scorebin.errors import ContractError
-from scorebin.likelihood._templates import Channel, Sample, Templates
+from scorebin.likelihood._templates import Channel, ProcessTemplate, Templates
 
 
 def family_of(members: Mapping[str, Templates]) -> Templates:
     """The backgrounds of the first, and each member's signal under its name."""
     (first_name, first), *_ = members.items()
     parameters = {name: one.parameters[0]._replace(name=name) for name, one in members.items()}
-    samples: dict[str, list[Sample]] = {channel.name: [] for channel in first.channels}
+    samples: dict[str, list[ProcessTemplate]] = {channel.name: [] for channel in first.channels}
     for at, (name, member) in enumerate(members.items()):
         if len(member.interests) > 1:
             raise ContractError("each of several hypotheses must have one strength")

@@ -6,7 +6,7 @@ import numpy as np
 
 from scorebin._base.types import Floats, Indices
 from scorebin.errors import ContractError
-from scorebin.likelihood._templates import Channel, Norms, Sample, Shapes, SimulationError
+from scorebin.likelihood._templates import Channel, Norms, ProcessTemplate, Shapes, SimulationError
 
 
 def joined_channels(channels: Sequence[Channel], bins: Indices) -> list[Channel]:
@@ -23,7 +23,7 @@ def join(channels: Sequence[Channel]) -> Channel:
     if not others:
         return first
     name = "+".join(channel.name for channel in channels)
-    by_process: dict[str, list[Sample]] = {}
+    by_process: dict[str, list[ProcessTemplate]] = {}
     for sample in (sample for channel in channels for sample in channel.samples):
         by_process.setdefault(sample.process, []).append(sample)
     counts = [channel.observed for channel in channels if channel.observed is not None]
@@ -33,7 +33,7 @@ def join(channels: Sequence[Channel]) -> Channel:
     )
 
 
-def _sum(samples: list[Sample], channel: str) -> Sample:
+def _sum(samples: list[ProcessTemplate], channel: str) -> ProcessTemplate:
     first = samples[0]
     if any(sorted(one.factors) != sorted(first.factors) or one.bin_factors for one in samples):
         raise ContractError(

@@ -11,7 +11,12 @@ from scorebin.analysis._model.smoothing import smoothed
 from scorebin.analysis._model.source import Observables, Source
 from scorebin.analysis._objectives.base import Objective, View
 from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges, bin_widths
-from scorebin.analysis._search.limits import BinLimits, Contents, allowed_segments, requirements_of
+from scorebin.analysis._search.limits import (
+    BinContents,
+    BinLimits,
+    allowed_segments,
+    requirements_of,
+)
 from scorebin.analysis._search.runs import (
     FINE,
     ROUGH,
@@ -64,6 +69,7 @@ class Cells:
         self.engine = Engine(templates, as_stated=True, is_additive=True)
         self.views = views or request.objective.views(self.engine)
         self.channels = bin_channels(rules)
+        self._directions: dict[tuple[View, float, bytes], Floats] = {}
         self.free = slice(len(self.channels))
         ones = np.ones_like(templates.yields)
         filled, empty = (
@@ -72,17 +78,17 @@ class Cells:
         self.factors = filled.yields - empty.yields
         """What the nominal values of the parameters make of each yield."""
 
-    def contents(self, groups: Mask = ALL_GROUPS) -> Contents:
+    def contents(self, groups: Mask = ALL_GROUPS) -> BinContents:
         """What the limits see of the cells: their own events."""
         sums = (one[self.free] for one in self.counts.total(groups))
         return self.contents_of(self.rules, next(sums), next(sums), self.factors[self.free])
 
     def contents_of(
         self, rules: Rules, yields: Floats, variances: Floats, factors: Floats
-    ) -> Contents:
+    ) -> BinContents:
         templates = self.engine.templates
         names = templates.processes, templates.is_signal
-        return Contents(
+        return BinContents(
             yields * factors, variances * factors**2, bin_channels(rules), *names, bin_widths(rules)
         )
 
@@ -97,11 +103,13 @@ class Cells:
                     for name in ("yields", "simulation", "slopes")
                 }
             )
-            found.append(
-                Slopes(
-                    fit.slopes[self.free], fit.variances[self.free], rest.information(), view.weight
-                ).condensed(floor)
+            own = Slopes(
+                fit.slopes[self.free], fit.variances[self.free], rest.information(), view.weight
             )
+            # The mixtures that matter hardly change from one fold to the next.
+            if (key := (view, floor, fit.parameters.tobytes())) not in self._directions:
+                self._directions[key] = own.directions(floor)
+            found.append(own.along(self._directions[key]))
         return found
 
     def smooth_slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
@@ -162,8 +170,9 @@ class OrderedCells:
         allowed = self._allowed[key]
         if fitted_budget(allowed, budget) != budget:
             raise too_many_bins(self.cells.contents(), limits, budget, list(self.cells.rules))
-        division = best_runs(self._whole, allowed, budget, self._tolerance)
-        gap = division.gap if self._tolerance == FINE else None
+        tolerance = self._tolerance if limits == self.cells.request.limits else ROUGH
+        division = best_runs(self._whole, allowed, budget, tolerance)
+        gap = division.gap if tolerance == FINE else None
         division = division.with_bias(self._whole, self.cells.contents())
         return division._replace(gap=gap, rules=self._rules(division.bins))
 

@@ -8,7 +8,7 @@ import numpy as np
 from scorebin import _core
 from scorebin._base.arrays import packed
 from scorebin._base.types import Floats, Labels, Mask
-from scorebin.analysis._search.limits import BinLimits, Contents, requirements_of
+from scorebin.analysis._search.limits import BinContents, BinLimits, requirements_of
 from scorebin.analysis._search.runs import Slopes
 from scorebin.likelihood._information import covariance_of
 
@@ -20,7 +20,7 @@ class CutRows:
     """
 
     def __init__(
-        self, cuts: list[list[Floats]], codes: Labels, views: list[Slopes], contents: Contents
+        self, cuts: list[list[Floats]], codes: Labels, views: list[Slopes], contents: BinContents
     ) -> None:
         self.cuts, self.codes, self._views, self._contents = cuts, codes, views, contents
         self.channels = contents.channels.astype(np.int32)
@@ -38,7 +38,7 @@ class CutRows:
         for view, own in zip(self._views, np.split(sums, self._ends, axis=-1)[2:], strict=False):
             yield view._replace(slopes=own[..., 1:], variances=own[..., 0])
 
-    def contents(self, sums: Floats) -> Contents:
+    def contents(self, sums: Floats) -> BinContents:
         yields, variances, _ = np.split(sums.reshape(-1, sums.shape[-1]), self._ends[:2], axis=1)
         channels, widths = np.zeros(len(yields), np.intp), np.full(len(yields), np.inf)
         return self._contents._replace(

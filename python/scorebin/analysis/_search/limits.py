@@ -13,11 +13,11 @@ from scorebin.analysis._model.declaration import check_known
 from scorebin.analysis._tables.rows import as_text
 from scorebin.likelihood._templates import Merger
 
-# Contents made in another order differ in their last digits.
+# BinContents made in another order differ in their last digits.
 _ROUNDING = 1e-10
 
 
-class Contents(NamedTuple):
+class BinContents(NamedTuple):
     """What the limits look at: the yields and variances of some bins, as [bin, process]."""
 
     yields: Floats
@@ -27,11 +27,11 @@ class Contents(NamedTuple):
     is_signal: Mask
     widths: Floats
 
-    def only(self, bins: Mask) -> "Contents":
+    def only(self, bins: Mask) -> "BinContents":
         names = ("yields", "variances", "channels", "widths")
         return self._replace(**{name: getattr(self, name)[bins] for name in names})
 
-    def merged(self, bins: Indices) -> "Contents":
+    def merged(self, bins: Indices) -> "BinContents":
         add, channels = Merger(bins), np.zeros(bins.max() + 1, np.intp)
         channels[bins] = self.channels
         return self._replace(
@@ -52,7 +52,7 @@ class Requirement(NamedTuple):
     positive: bool = False
     width: float = 0.0
 
-    def holds(self, sums: Contents, over: Callable[[Floats], Floats], leniency: float) -> Mask:
+    def holds(self, sums: BinContents, over: Callable[[Floats], Floats], leniency: float) -> Mask:
         """Whether it holds for each of the totals that ``over`` makes of the bins.
 
         A check is more lenient than the search, so that it never fails what the search allowed.
@@ -112,7 +112,7 @@ class BinLimits(Value):
         elif counts is not None:
             self._set(min_effective_count=as_number(counts, title, 0))
 
-    def _requirements(self, sums: Contents) -> Iterator[Requirement]:
+    def _requirements(self, sums: BinContents) -> Iterator[Requirement]:
         background, names = ~sums.is_signal, np.array(sums.processes)
         if (least := self.min_background) is not None:
             yield Requirement(f"min_background={least:g}", background, least)
@@ -145,13 +145,13 @@ def as_limits(limits: object) -> BinLimits:
     return limits
 
 
-def requirements_of(limits: BinLimits, sums: Contents) -> list[Requirement]:
+def requirements_of(limits: BinLimits, sums: BinContents) -> list[Requirement]:
     """The limits one by one, after the one that every fit needs."""
     positive = Requirement("a positive yield", np.ones_like(sums.is_signal), positive=True)
     return [positive, *limits._requirements(sums)]
 
 
-def broken_limits(limits: BinLimits, sums: Contents) -> dict[str, Mask]:
+def broken_limits(limits: BinLimits, sums: BinContents) -> dict[str, Mask]:
     """The bins that break each limit that any bin breaks."""
     broken = {
         requirement.title: ~requirement.holds(sums, lambda values: values, leniency=100)
@@ -170,7 +170,7 @@ def over_runs(values: Floats) -> Floats:
     )
 
 
-def allowed_segments(requirements: list[Requirement], cells: Contents) -> list[Mask]:
+def allowed_segments(requirements: list[Requirement], cells: BinContents) -> list[Mask]:
     """For each channel, which runs ``[last cell, first cell]`` of cells may be a bin."""
     tables = []
     for channel in np.unique(cells.channels):

@@ -3,14 +3,14 @@
 import numpy as np
 
 from scorebin._base.types import Floats, Indices
-from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
+from scorebin.analysis._search.limits import BinContents, BinLimits, broken_limits
 from scorebin.analysis._search.runs import ROUGH, Budget, Division, Slopes
 
 _SHAKES = 16
 
 
 def merge_greedily(
-    views: list[Slopes], cells: Contents, limits: BinLimits, budget: Budget
+    views: list[Slopes], cells: BinContents, limits: BinLimits, budget: Budget
 ) -> Division:
     """Join cells that have no order, two at a time: first to keep the limits, then the budget."""
     bins = np.arange(len(cells.channels))
@@ -49,7 +49,7 @@ def _merge_losses(view: Slopes, covariance: Floats) -> Floats:
 
 
 def improved(
-    views: list[Slopes], cells: Contents, limits: BinLimits, division: Division
+    views: list[Slopes], cells: BinContents, limits: BinLimits, division: Division
 ) -> Division:
     """Exchange cells. Several views have many local optima, so bins are also shaken up."""
     best, random = _exchanged(views, cells, limits, division), np.random.default_rng(0)
@@ -65,7 +65,7 @@ def improved(
 
 
 def _exchanged(
-    views: list[Slopes], cells: Contents, limits: BinLimits, division: Division
+    views: list[Slopes], cells: BinContents, limits: BinLimits, division: Division
 ) -> Division:
     """Move single cells to other bins of their channel, the best move first, while any gains."""
     bins, loss = division.bins.copy(), division.loss

@@ -11,8 +11,8 @@ from scorebin._base.types import Floats, Indices, Mask
 from scorebin.analysis._rules.base import Rules
 from scorebin.analysis._search.directions import measured_directions
 from scorebin.analysis._search.limits import (
+    BinContents,
     BinLimits,
-    Contents,
     Requirement,
     allowed_segments,
     requirements_of,
@@ -45,7 +45,7 @@ class Division(NamedTuple):
     rules: Rules = MappingProxyType({})
     """The rules of the channels that are not fixed, once a candidate has made them."""
 
-    def with_bias(self, views: "list[Slopes]", cells: Contents) -> Self:
+    def with_bias(self, views: "list[Slopes]", cells: BinContents) -> Self:
         """A bin whose background fell short gets more weight, and shows an excess."""
         merged, square = cells.merged(self.bins), 0.0
         yields, variances = (one @ ~cells.is_signal for one in (merged.yields, merged.variances))
@@ -68,9 +68,11 @@ class Slopes(NamedTuple):
     """The information from constraints and fixed channels."""
     weight: float
 
-    def condensed(self, floor: float) -> Self:
+    def directions(self, floor: float) -> Floats:
+        return measured_directions(self.slopes, self.variances, self.external, floor)
+
+    def along(self, directions: Floats) -> Self:
         """The same in fewer parameters."""
-        directions = measured_directions(self.slopes, self.variances, self.external, floor)
         return self._replace(
             slopes=self.slopes @ directions.T, external=directions @ self.external @ directions.T
         )
@@ -119,7 +121,7 @@ def fitted_budget(allowed: list[Mask], budget: Budget) -> Budget | None:
 
 
 def too_many_bins(
-    cells: Contents, limits: BinLimits, budget: Budget, channels: list[str]
+    cells: BinContents, limits: BinLimits, budget: Budget, channels: list[str]
 ) -> LimitsError:
     """Say which limit stands in the way, and in which channel if it is one alone."""
     requirements = requirements_of(limits, cells)

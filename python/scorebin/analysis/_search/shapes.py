@@ -13,7 +13,7 @@ from scorebin.analysis._rules.base import Rule, Rules, bin_channels, bin_ranges
 from scorebin.analysis._search.cells import Cells
 from scorebin.analysis._search.cut_rows import CutRows, CutSearch
 from scorebin.analysis._search.grids import Grids
-from scorebin.analysis._search.limits import BinLimits, Contents, broken_limits
+from scorebin.analysis._search.limits import BinContents, BinLimits, broken_limits
 from scorebin.analysis._search.runs import ROUGH, Budget, Division, LimitsError, Slopes
 from scorebin.analysis._search.score_fits import ScoreFits
 from scorebin.analysis._search.trees import Trees
@@ -110,15 +110,14 @@ def cuts_on_events(fits: ScoreFits) -> PlainCuts:
         for view, own in zip(fits.views, totals, strict=True):
             variances = (yields * np.array([one.excess for one in own])[channels]).sum(axis=1)
             kept = fits.kept(view)
-            views.append(
-                Slopes(
-                    slopes[:, kept], variances, fits.external[np.ix_(kept, kept)], view.weight
-                ).condensed(10 * ROUGH)
+            whole_view = Slopes(
+                slopes[:, kept], variances, fits.external[np.ix_(kept, kept)], view.weight
             )
+            views.append(whole_view.along(whole_view.directions(10 * ROUGH)))
         factors = whole.factors[channels, : yields.shape[1]]
         units = np.array([one.units for one in totals[0]])[channels]
         names = fits.model.processes, fits.model._is_signal
-        contents = Contents(
+        contents = BinContents(
             yields * factors, yields * units * factors**2, channels, *names, 0 * yields[:, 0]
         )
         return CutRows(cuts, _codes(cuts, [fit.columns for fit in parts]), views, contents)
