@@ -9,6 +9,8 @@ const N_KNOTS: usize = 128;
 const STIFFNESSES: [f64; 11] = [2e8, 2e7, 2e6, 4e5, 8e4, 1.5e4, 2e3, 2e2, 20.0, 2.0, 0.2];
 /// The deviance at which a run counts as a feature. Noise reaches it in about one fit in a hundred.
 const FEATURE: f64 = 20.0;
+/// The standard deviations by which a spike exceeds its neighbours.
+const SPIKE: f64 = 10.0;
 
 pub struct Cells<'a> {
     /// Ascending positions.
@@ -27,6 +29,13 @@ type Banded = [[f64; 3]; N_KNOTS];
 impl Cells<'_> {
     pub fn smoothed(&self) -> Vec<f64> {
         let (mut reference, mut means) = (self.reference.to_vec(), Vec::new());
+        // A spike would loosen the whole spline, so it is taken out first.
+        let spikes: Vec<(usize, f64)> = (2..reference.len().saturating_sub(2))
+            .filter_map(|at| Some((at, self.spike_at(at)?)))
+            .collect();
+        for &(at, height) in &spikes {
+            reference[at] *= height;
+        }
         // A feature bends the spline around it, so the spline is fitted again with it taken out.
         for _ in 0..3 {
             let spline = Cells {
@@ -43,7 +52,24 @@ impl Cells<'_> {
                 *amount *= if smooth > 0.0 { mean / smooth } else { 1.0 };
             }
         }
+        for (at, _) in spikes {
+            means[at] = self.yields[at];
+        }
         means
+    }
+
+    /// How many times a cell exceeds its neighbours, if it towers over those on both sides.
+    fn spike_at(&self, at: usize) -> Option<f64> {
+        let expected = |side: [usize; 2], spare: f64| {
+            let sum = |values: &[f64]| values[side[0]] + values[side[1]];
+            (sum(self.yields) + spare * sum(self.units)) * self.reference[at] / sum(self.reference)
+        };
+        let (left, right) = ([at - 2, at - 1], [at + 1, at + 2]);
+        // Spare events keep neighbours that are empty by chance from making a spike.
+        let most = expected(left, 2.0).max(expected(right, 2.0));
+        let usual = f64::midpoint(expected(left, 0.5), expected(right, 0.5));
+        let excess = self.yields[at].sqrt() - most.sqrt();
+        (2.0 * excess > SPIKE * self.units[at].sqrt()).then(|| self.yields[at] / usual)
     }
 
     fn spline(&self) -> Vec<f64> {
