@@ -11,7 +11,7 @@ import scorebin as sq
 from scorebin import analysis as sa
 
 FOLDER = Path(__file__).parent / "data" / "released"
-EVENTS = pd.read_csv(FOLDER / "labels.csv", float_precision="round_trip")
+EVENTS = pd.read_csv(FOLDER / "labels.csv", engine="pyarrow")
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("rule_*.json")), ids=lambda path: path.stem)

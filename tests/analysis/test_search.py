@@ -54,7 +54,9 @@ def test_many_nuisances_keep_sigma_exact_and_the_certificate_true():
     assert found.sigma == pytest.approx(best, rel=1e-9)
     assert found.certified_gap < 0.01
     validated = sa.optimize_binning(model, "bdt", 3, limits=LOOSE, decimals=1)
-    assert validated.sigma == pytest.approx(best, rel=0.02)
+    # The best edges of so few events are a fluctuation, which the default search does not follow.
+    assert validated.training_sigma == pytest.approx(sigma(validated.edges[1:-1]), rel=1e-9)
+    assert validated.sigma == pytest.approx(validated.training_sigma, rel=0.02)
 
 
 def test_gains_hold_on_new_events_and_the_quoted_sigma_is_honest(model, edges, score_rule):

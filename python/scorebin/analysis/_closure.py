@@ -80,6 +80,7 @@ def closure(
     view = View(index_of(parameter, interests, len(interests)))
     rules = {**cells.rules, **cells.request.fixed}
     yields, variances = cells.smooth_sums(*cells.counts.total())
+    following = _following(cells.counts.total(), yields, variances)
     smooth = source._with_smoothing(True)._tally(rules, is_final=False).templates
     engine = Engine(smooth, as_stated=True, is_additive=True).refilled(yields, variances)
     truth, given = Linearised.of(engine), _given_bins(binning, rules)
@@ -95,7 +96,7 @@ def closure(
     counts, is_edged = truth.yields.sum(axis=1), binning.objective and cells.rules
     _, usual = response(view.of(cells.engine), given)
     for _ in counted(range(runs)):
-        drawn, bins = _drawn(yields, variances, random), given.copy()
+        drawn, bins = _drawn(yields, variances, following, random), given.copy()
         if is_edged:
             bins[cells.free] = cells.best_bins(
                 *drawn, given[cells.free], is_smooth=binning.held_out
@@ -170,9 +171,23 @@ def _effects(engine: Engine, truth: Linearised) -> Floats:
     return np.asarray(truth.slopes / np.sqrt(np.where(precisions > 0, precisions, np.inf)))
 
 
-def _drawn(yields: Floats, variances: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _following(raw: tuple[Floats, Floats], yields: Floats, variances: Floats) -> Floats:
+    """How far each process's variances follow the fluctuations of its yields.
+
+    With negative weights they do less: a dip can hold more events, and not fewer.
+    """
+    is_noisy = (yields > 0) & (variances > 0)
+    spread, pulls = np.where(is_noisy, variances, np.inf), raw[0] - yields
+    along = (pulls * (raw[1] - variances) * yields / spread / spread).sum(axis=0)
+    whole = (pulls**2 / spread).sum(axis=0)
+    return np.asarray(np.divide(along, whole, out=np.ones_like(whole), where=whole > 1).clip(0, 1))
+
+
+def _drawn(
+    yields: Floats, variances: Floats, following: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Yields and variances of a Poisson number of effective events."""
     is_noisy = (yields > 0) & (variances > 1e-12 * yields**2)
     means = np.divide(yields**2, variances, out=np.ones_like(yields), where=is_noisy)
     shares = np.where(is_noisy, random.poisson(means) / np.maximum(means, 1e-300), 1)
-    return yields * shares, variances * shares
+    return yields * shares, variances * (1 + following * (shares - 1))
