@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LARGEST_ARCHIVE = 5_000_000
 DATA = re.compile(r"(^|/)studies/|\.(npy|npz|parquet|root|h5|lhe|hepmc|csv)(\.gz)?$")
+FIXTURES = "/tests/data/released/"
 
 SET_UP = """
 import numpy as np, scorebin as sq
@@ -51,7 +52,7 @@ def check_contents(archive):
     else:
         with tarfile.open(archive) as file:
             names = file.getnames()
-    if data := list(filter(DATA.search, names)):
+    if data := [name for name in names if DATA.search(name) and FIXTURES not in name]:
         sys.exit(f"{archive.name} carries data: {data}")
     if archive.stat().st_size > LARGEST_ARCHIVE:
         sys.exit(f"{archive.name} is larger than {LARGEST_ARCHIVE:,} bytes")

@@ -4,6 +4,7 @@ Rows reach the disk event by event, so a stop loses nothing and a new run carrie
 """
 
 import argparse
+import math
 import os
 import subprocess
 import threading
@@ -11,24 +12,24 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# The events in one chunk. Samples get equally many chunks, so these also set their proportions.
-CHUNK_EVENTS = {
-    "pythia_qcd": 10_000,
-    "pythia_w": 8_000,
-    "herwig_qcd": 8_000,
-    "herwig_w": 6_000,
-    "sherpa_qcd": 8_000,
-    "sherpa_w": 6_000,
-    "top_lo": 9_000,
-    "w_jets": 16_000,
-    "top_nlo": 3_000,
+# For each sample, the events in one chunk and the number of chunks.
+SAMPLES = {
+    "pythia_qcd": (20_000, 18),
+    "pythia_w": (16_000, 18),
+    "herwig_qcd": (16_000, 18),
+    "herwig_w": (12_000, 18),
+    "sherpa_qcd": (16_000, 18),
+    "sherpa_w": (12_000, 18),
+    "top_lo": (19_000, 8),
+    "w_jets": (32_000, 8),
+    "top_nlo": (6_200, 8),
 }
 
 
 def run_chunk(work: Path, sample: str, chunk: Path) -> None:
     """Run the generator in the sample's folder and stream its events into the feature extractor."""
-    seed = str(1 + 10_000 * list(CHUNK_EVENTS).index(sample) + int(chunk.stem))
-    events = str(CHUNK_EVENTS[sample])
+    seed = str(1 + 10_000 * list(SAMPLES).index(sample) + 100 * int(chunk.stem))
+    events = str(SAMPLES[sample][0])
     folder = work / "runs" / sample
     generator = sample.partition("_")[0]
     kind = "jets" if generator in {"pythia", "herwig", "sherpa"} else "top"
@@ -69,15 +70,21 @@ def run_chunk(work: Path, sample: str, chunk: Path) -> None:
 
 
 def generate(work: Path, deadline: float, busy: set[str], lock: threading.Lock) -> None:
-    """Run chunks until the deadline. `busy` holds the samples that other workers are running."""
+    """Run chunks until done or the deadline. `busy` holds the samples of other workers."""
 
     def chunks_done(sample: str) -> int:
         return len(list((work / "rows" / sample).glob("*.f32")))
 
+    def share_done(sample: str) -> float:
+        return chunks_done(sample) / SAMPLES[sample][1]
+
     while time.monotonic() < deadline:
         with lock:
-            ready = [name for name in CHUNK_EVENTS if (work / "runs" / name / "ready").exists()]
-            sample = min((name for name in ready if name not in busy), key=chunks_done)
+            ready = [name for name in SAMPLES if (work / "runs" / name / "ready").exists()]
+            waiting = [name for name in ready if name not in busy and share_done(name) < 1]
+            if not waiting:
+                return
+            sample = min(waiting, key=share_done)
             busy.add(sample)
         chunk = work / "rows" / sample / f"{chunks_done(sample):04}.f32"
         chunk.parent.mkdir(parents=True, exist_ok=True)
@@ -89,8 +96,10 @@ def main() -> None:
     """Read the command line and run the workers."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="the folder given to setup.sh")
-    parser.add_argument("--minutes", type=float, default=60, help="start no chunk after this time")
-    parser.add_argument("--workers", type=int, default=2, choices=range(1, len(CHUNK_EVENTS) + 1))
+    parser.add_argument(
+        "--minutes", type=float, default=math.inf, help="start no chunk after this time"
+    )
+    parser.add_argument("--workers", type=int, default=2, choices=range(1, len(SAMPLES) + 1))
     options = parser.parse_args()
     job = (
         options.work.resolve(),

@@ -14,6 +14,8 @@ sherpa_flags=(-O2 -std=c++11 -shared -fPIC -w "-I$work/sherpa/include/SHERPA-MC"
   -std=c++17 "$here/features.cc" -o features -Ipythia/include -Lpythia/lib -lpythia8 \
   "-Wl,-rpath,$work/pythia/lib"
 [ -f libTChan.so ] || g++ "${sherpa_flags[@]}" "$here/top_one_loop.cc" -o libTChan.so
+[ -f libFinalState.so ] || g++ -O2 -std=c++14 -shared -fPIC -w -Iherwig/include \
+  "$here/final_state.cc" -o libFinalState.so
 export LHAPDF_DATA_PATH=$work/pdfs LD_LIBRARY_PATH=$work
 
 # conda-forge's Herwig lacks its default PDF sets, so it borrows Pythia's and Sherpa's.

@@ -26,8 +26,14 @@ def test_sigma_is_that_of_the_template_information(events, model):
 
 
 def from_root(events, folder, kind):
+    columns = {name: ak.to_packed(column) for name, column in events.items()}
     with uproot.recreate(folder / "events.root") as file:
-        getattr(file, kind)("events", {name: ak.Array(column) for name, column in events.items()})
+        if kind == "tree":
+            file.mktree("events", {name: column.type for name, column in columns.items()})
+            file["events"].extend(columns)
+        else:
+            pytest.importorskip("uproot", minversion="5.7")  # older ones cannot write the file
+            file.mkrntuple("events", columns)
     return uproot.open(folder / "events.root")["events"]
 
 
@@ -42,10 +48,10 @@ HOLDERS = {
     "bytes": lambda events, _: {**events, "process": events["process"].astype("S")},
     "big-endian": lambda events, _: {**events, "weight": events["weight"].astype(">f8")},
     "by process": lambda events, _: dict(list(pd.DataFrame(events).groupby("process"))),
-    "tree": lambda events, folder: from_root(events, folder, "mktree"),
-    "ntuple": lambda events, folder: from_root(events, folder, "mkrntuple"),
-    "awkward": lambda events, folder: from_root(events, folder, "mktree").arrays(),
-    "uproot numpy": lambda events, folder: from_root(events, folder, "mktree").arrays(library="np"),
+    "tree": lambda events, folder: from_root(events, folder, "tree"),
+    "ntuple": lambda events, folder: from_root(events, folder, "ntuple"),
+    "awkward": lambda events, folder: from_root(events, folder, "tree").arrays(),
+    "uproot numpy": lambda events, folder: from_root(events, folder, "tree").arrays(library="np"),
 }
 
 
