@@ -87,7 +87,7 @@ def test_nothing_reveals_the_data_unless_asked(workspace, tmp_path):
         ("rebin cards/card.txt -o out --mass 100 --report cards/shapes.root", "is an input"),
         ("rebin in.json -o out.json --bins 99", "too many"),
         ("rebin in.json -o out.json --objective best", "'best' is not one of"),
-        ("inspect cards/card.txt", "needs mass="),
+        ("inspect cards/card.txt", "needs --mass"),
         ("inspect cards/shapes.root", "not a datacard"),
         ("inspect missing.json", "does not exist"),
         ("inspect in.json cards/card.txt", "comes alone"),

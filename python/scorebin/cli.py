@@ -1,6 +1,7 @@
 """The ``scorebin`` command."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
@@ -16,6 +17,16 @@ from scorebin.analysis._objectives import ObjectiveName
 from scorebin.errors import ScoreQuantError
 
 _DEFAULTS = sa.BinLimits()
+_KEYWORD = re.compile(r"(?<![\w'/])(mass|measurement|fixed|min_background|max_mc_error)=")
+_OTHER_WORDS = {'n_bins="auto"': "no --bins", " in BinLimits": ""}
+
+
+def _in_shell_words(message: str) -> str:
+    """The library's messages name its keywords, which are options here."""
+    message = _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')} ", message)
+    for keyword, option in _OTHER_WORDS.items():
+        message = message.replace(keyword, option)
+    return " ".join(message.split())
 
 
 class _Commands(click.Group):
@@ -25,7 +36,7 @@ class _Commands(click.Group):
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from None
         except (ScoreQuantError, OSError, ImportError) as error:
-            raise click.ClickException(" ".join(str(error).split())) from None
+            raise click.ClickException(_in_shell_words(str(error))) from None
 
 
 @click.group(cls=_Commands)
@@ -95,10 +106,12 @@ def rebin(
         gain, files = against_usual(binning), list(map(str, [*written, *filter(None, [report])]))
     summary = {"edges": {name: rule.to_dict()["edges"] for name, rule in binning.rules.items()}}
     summary |= {"comparison": gain.to_dict(), "limit_costs": binning.limit_costs}
+    costs = ", ".join(f"{name} {cost - 1:.1%}" for name, cost in binning.limit_costs.items())
+    costs = costs and f"\nThe limits on the bins raise the error: {costs}"
     click.echo(
         json.dumps(to_plain({**summary, "written": files}))
         if as_json
-        else f"{binning.cuts()}\n\n{gain}\n\nWrote {', '.join(files)}"
+        else f"{binning.cuts()}\n\n{gain}{costs}\n\nWrote {', '.join(files)}"
     )
 
 

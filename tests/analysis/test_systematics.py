@@ -210,3 +210,15 @@ def test_an_identical_variation_is_noted(events):
 def test_mistaken_systematics_name_their_cause(call, cause):
     with pytest.raises(ContractError, match=cause):
         call()
+
+
+def test_only_the_varied_process_of_a_sample_is_read_and_its_rows_keep_their_numbers(events):
+    def sigma(values):
+        varied = sa.SampleVariation("shift", events | {"bdt": values}, processes="top")
+        return sa.from_edges(model_of(events, [varied]), "bdt", [0, 0.5, 0.9, 1]).sigma
+
+    is_top, shifted = events["process"] == "top", events["bdt"] ** 1.1
+    assert sigma(np.where(is_top, shifted, np.nan)) == sigma(shifted)
+    shifted[row := np.flatnonzero(is_top)[-1]] = np.nan
+    with pytest.raises(ContractError, match=f"nan at row {row}$"):
+        sigma(shifted)

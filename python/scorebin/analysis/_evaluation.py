@@ -188,17 +188,13 @@ def checked_model(model: object, rules: Rules) -> Source:
     return source
 
 
-@serial_blas()
-def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, ...]) -> Evaluation:
-    templates, counts = source._tally(rules)
-    engine = Engine(templates, as_stated=True)
-    judged, fit = Judged(Sigma(), engine, counts), Linearised.of(engine)
+def contents_of(templates: Templates, rules: Rules) -> BinContents:
     # The limits see a process as it was simulated, even where Combine would crop it.
     yields = Linearised.of(Engine(templates, is_additive=True)).yields
     scales = np.divide(
         yields, templates.yields, out=np.ones_like(yields), where=templates.yields != 0
     )
-    contents = BinContents(
+    return BinContents(
         yields,
         templates.variances * scales**2,
         bin_channels(rules),
@@ -206,6 +202,14 @@ def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, 
         templates.is_signal,
         bin_widths(rules),
     )
+
+
+@serial_blas()
+def evaluate(source: Source, rules: Rules, limits: BinLimits, fixed: tuple[str, ...]) -> Evaluation:
+    templates, counts = source._tally(rules)
+    engine = Engine(templates, as_stated=True)
+    judged, fit = Judged(Sigma(), engine, counts), Linearised.of(engine)
+    contents = contents_of(templates, rules)
     channels = np.array(list(rules))[contents.channels]
     broken = {
         title: np.flatnonzero(bins & ~np.isin(channels, fixed))

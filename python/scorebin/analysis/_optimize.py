@@ -13,7 +13,7 @@ from scorebin._base.types import Floats
 from scorebin._base.value import Value
 from scorebin.analysis._baselines import from_rules
 from scorebin.analysis._binning import Binning, CandidateScore
-from scorebin.analysis._evaluation import fingerprint
+from scorebin.analysis._evaluation import contents_of, fingerprint
 from scorebin.analysis._formats.histograms import Flow
 from scorebin.analysis._formats.pyhf_reader import is_workspace
 from scorebin.analysis._model.binned import BinnedModel
@@ -25,11 +25,13 @@ from scorebin.analysis._objectives import ObjectiveName, as_objective
 from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._request import as_budget, as_request, listed_channels
 from scorebin.analysis._search.cells import Request
-from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits, as_limits
+from scorebin.analysis._search.judging import Judged
+from scorebin.analysis._search.limits import DEFAULT_LIMITS, BinLimits, as_limits, broken_limits
 from scorebin.analysis._search.members import member_losses
 from scorebin.analysis._search.runs import LimitsError
 from scorebin.analysis._search.search import Choice, Search, Trial, choose, fewest_bins
 from scorebin.errors import ContractError, RefusalError
+from scorebin.likelihood._engine import Engine
 
 _BUDGETS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _TOLERANCE = 0.02
@@ -324,18 +326,20 @@ def rebin(
     if not isinstance(fixed, Mapping):
         check_known(listed_channels(fixed), model.channels, "fixed", "channel")
         fixed = {channel: given[channel] for channel in listed_channels(fixed)}
-    uncut = from_rules("given bins", model, given, {}, as_limits(limits))
+    templates, counts = model._tally(given)
+    contents, channels = contents_of(templates, given), list(given)
     # A bin that is its whole channel has nothing to merge with, whichever limits it breaks.
-    result = uncut.evaluate(model)
-    for channel in (result.channels[at] for bins in result.broken_limits.values() for at in bins):
-        fixed = {channel: given[channel], **fixed} if given[channel].n_bins == 1 else fixed
+    for bins in broken_limits(as_limits(limits), contents).values():
+        names = (channels[at] for at in contents.channels[bins])
+        fixed = {name: given[name] for name in names if given[name].n_bins == 1} | dict(fixed)
     options: dict[str, Any] = {"objective": objective, "worst_case": worst_case, "shape": shape}
     options |= {"discriminant": discriminant, "limits": limits, "fixed": fixed, "folds": folds}
-    is_settled = len(fixed) == len(given) == uncut.n_bins
+    is_settled = len(fixed) == len(given) == templates.n_bins
     binning = (
-        uncut
+        from_rules("given bins", model, given, {}, limits)
         if is_settled
         else optimize_binning(model, model.observable, n_bins, seed=seed, **options)
     )
     flows = {process: amount for process, amount in model.flow.items() if amount}
-    return replace(binning, given_sigma=uncut.sigma, flow=flows, _histograms=model)
+    sigma = Judged(Sigma(), Engine(templates, as_stated=True), counts).figure
+    return replace(binning, given_sigma=sigma, flow=flows, _histograms=model)

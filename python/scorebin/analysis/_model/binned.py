@@ -450,8 +450,8 @@ class BinnedModel(Source):
                 raise ContractError(
                     f"{channel!r} has the shapefactor "
                     f"{self.parameters[places[0]].rpartition('[')[0]!r}, which is free in each "
-                    "bin, so "
-                    f"merging would change the model: keep its bins with rebin(fixed=[{channel!r}])"
+                    "bin, so merging would change the model: keep its bins with "
+                    f"fixed=[{channel!r}]"
                 )
 
     def _merged_sums(self, rules: Rules) -> dict[str, Sums]:

@@ -163,10 +163,6 @@ class Declaration:
         return items
 
     @property
-    def n_members(self) -> int:
-        return self.variations[-1][1].stop if self.variations else 0
-
-    @property
     def pairs(self) -> list[tuple[int, int]]:
         """The first and last member of each variation that has sides."""
         return [

@@ -241,7 +241,10 @@ class Model(Source):
             for side in members.values():
                 nominal.check_columns(list(side), ())
             shifts = (Shift(dict(side), tuple(mask.tolist())) for side in members.values())
-            return [_VariedEvents(replace(self._nominal, shift=shift), mask) for shift in shifts]
+            return [
+                _VariedEvents(replace(self._nominal, shift=shift, kept=mask), mask)
+                for shift in shifts
+            ]
         columns = [
             column[0] if isinstance(column, tuple) else column for column in members.values()
         ]
@@ -279,7 +282,8 @@ class Model(Source):
                     f"{title} has no events in the channel {min(missing)!r}: add them, or the "
                     "nominal ones if nothing varies there"
                 )
-        return [_VariedEvents(side.decoded(side.layout), is_affected) for side in sides]
+        kept = (replace(side, kept=is_affected).decoded(side.layout) for side in sides)
+        return [_VariedEvents(side, is_affected) for side in kept]
 
     def _fill(self, cells: Assignment) -> tuple[Filled, dict[int, Floats]]:
         """The sums, with a change for each member, and the variances of those with other events."""
@@ -293,7 +297,7 @@ class Model(Source):
         shifts[places] = filled.shifts
         for at, one in enumerate(self._members):
             if isinstance(one, _VariedEvents):
-                own = one.simulation.fill(cells._replace(wanted=one.affected))
+                own = one.simulation.fill(cells)
                 shifts[at] = (own.parts - filled.parts) * one.affected[:, None]
                 variances[at] = own.variances.sum(axis=0)
         return filled._replace(shifts=shifts), variances
@@ -437,11 +441,12 @@ class Model(Source):
 
         def assign(events: Events) -> tuple[Labels, Floats]:
             index = events.in_channel(channel)
-            inside = slice(None) if index is None else index
+            own = features._of([events.rows.finite(name, index) for name in columns])
+            if index is None:
+                return np.zeros(len(own), np.int32), own
             cells = np.full(len(events.rows), -1, dtype=np.int32)
             factors = np.zeros((len(cells), len(features)))
-            cells[inside] = 0
-            factors[inside] = features._of([events.rows.finite(name, index) for name in columns])
+            cells[index], factors[index] = 0, own
             return cells, factors
 
         found: dict[int, Floats] = {}

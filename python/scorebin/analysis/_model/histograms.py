@@ -128,8 +128,7 @@ def _tables(
             elif not at:
                 raise ContractError(
                     f"{name} does not know its sums of squared weights: fill it with Weight "
-                    "storage "
-                    "or after Sumw2(), or pass (yields, edges, variances)"
+                    "storage or after Sumw2(), or pass (yields, edges, variances)"
                 )
     return tables[0], tables[1]
 

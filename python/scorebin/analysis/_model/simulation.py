@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
+from scorebin._base.arrays import packed
 from scorebin._base.input import column_positions
 from scorebin._base.types import Floats, Indices, Labels, Mask
 from scorebin.analysis._model.groups import N_GROUPS
@@ -19,6 +20,7 @@ from scorebin.analysis._tables.rows import (
     Column,
     EventRows,
     EventTable,
+    SomeRows,
     as_text,
     is_table,
     rows_by_code,
@@ -28,6 +30,7 @@ from scorebin.errors import ContractError
 SINGLE_CHANNEL = "main"
 # Entries of vectors and columns of other types are copied, so only this many are held at a time.
 _COLUMNS_AT_ONCE = 64
+_ARRAYS = ("process", "channel", "keys", "weight", "inflation")
 
 T = TypeVar("T")
 
@@ -59,8 +62,6 @@ class Events:
     weight: NDArray[Any]
     inflation: Floats | None = None
     """How many events each row stands for: more in a subsample, and none if it is left out."""
-    wanted: Mask | None = None
-    """The processes whose rows are worth putting into cells, if not all."""
 
     @cached_property
     def group(self) -> Labels:
@@ -99,16 +100,21 @@ class Events:
 
     def in_channel(self, channel: str) -> Indices | None:
         """The rows of a channel; None for all rows."""
-        if self.layout.channels == (channel,) and self.wanted is None:
+        if self.layout.channels == (channel,):
             return None
         return self._by_channel.get(channel, np.empty(0, np.intp))
 
     @cached_property
     def _by_channel(self) -> dict[str, Indices]:
-        channels, codes = self.layout.channels, self.channel
-        if self.wanted is not None:
-            codes = np.where(self.wanted[self.process], codes, len(channels))
-        return dict(zip(channels, rows_by_code(codes, len(channels)), strict=False))
+        channels = self.layout.channels
+        return dict(zip(channels, rows_by_code(self.channel, len(channels)), strict=True))
+
+    def only(self, processes: Mask | None) -> Self:
+        if processes is None or (is_kept := processes[self.process]).all():
+            return self
+        index = np.flatnonzero(is_kept)
+        arrays = {name: one[index] for name in _ARRAYS if (one := getattr(self, name)) is not None}
+        return replace(self, rows=SomeRows(self.rows, index), **arrays)
 
     def joined(self, other: Self) -> Self:
         def join(mine: Any, theirs: Any) -> Any:
@@ -119,8 +125,7 @@ class Events:
 
         names = dict.fromkeys([*self.rows.names, *other.rows.names])
         columns = {n: join(column(self.rows, n), column(other.rows, n)) for n in names}
-        fields = ("process", "channel", "keys", "weight", "inflation")
-        arrays = {name: join(getattr(self, name), getattr(other, name)) for name in fields}
+        arrays = {name: join(getattr(self, name), getattr(other, name)) for name in _ARRAYS}
         return replace(self, rows=EventRows(columns), **arrays)
 
 
@@ -136,8 +141,6 @@ class Assignment(NamedTuple):
     assign: Callable[[Events], tuple[Labels, Floats | None]]
     width: int = 1
     n_parts: int | None = 1
-    wanted: Mask | None = None
-    """As in `Events`. The sums of other processes are then zero."""
     is_regrouped: bool = False
     """Whether the events are dealt into new groups once they have their cells."""
 
@@ -181,6 +184,8 @@ class Simulation:
     shift: Shift | None = None
     scales: Floats | None = None
     """Each process's factor, which makes up for the rows that trained a classifier."""
+    kept: Mask | None = None
+    """The processes whose rows are read, if not all."""
 
     @classmethod
     def of(cls, events: Any, layout: Layout, title: str) -> "Simulation":
@@ -226,7 +231,9 @@ class Simulation:
         ) -> tuple[EventTable, str | None] | Events:
             if isinstance(part, Events):
                 return replace(part, layout=layout)
-            return _decode(part[0], layout, part[1]) if isinstance(part[0], EventRows) else part
+            if not isinstance(part[0], EventRows):
+                return part
+            return _decode(part[0], layout, part[1]).only(self.kept)
 
         decoded = replace(self, layout=layout, parts=list(map(decode, self.parts)))
         return decoded._rescaled() if layout.trained_on and self.scales is None else decoded
@@ -335,10 +342,11 @@ class Simulation:
         self, columns: Iterable[str], work: Callable[[Events], T], combine: Callable[[T, T], T]
     ) -> list[T]:
         # The closures below may be sent to other processes, so they must not hold the tables.
-        layout, shift, wanted, results = self.layout, self.shift, list(columns), []
+        layout, shift, kept = self.layout, self.shift, self.kept
+        wanted, results = list(columns), []
 
         def shift_and_work(events: Events) -> T:
-            return work(events if shift is None else events.shifted(shift))
+            return work((events if shift is None else events.shifted(shift)).only(kept))
 
         for part in self.parts:
             if isinstance(part, Events):
@@ -420,20 +428,24 @@ def _unmarked(rows: EventRows, column: str) -> Floats:
 
 
 def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> Filled:
-    is_whole = cells.wanted is None or cells.wanted[events.process].all()
-    cell, factors = cells.assign(events if is_whole else replace(events, wanted=cells.wanted))
+    cell, factors = cells.assign(events)
     events = events.regrouped() if cells.is_regrouped else events
-    if events.inflation is not None:
-        factors = events.inflation[:, None] * (1.0 if factors is None else factors)
     shape = (cells.n_cells, len(events.layout.processes), cells.width)
 
     def places(part: Labels) -> Labels:
         return np.where(cell < 0, -1, (part * shape[0] + cell) * shape[1] + events.process)
 
     def sums(
-        index: Labels, n_parts: int, columns: list[NDArray[Any]], factors: Floats | None = factors
+        index: Labels,
+        n_parts: int,
+        columns: list[NDArray[Any]],
+        scale: Floats | None = events.inflation,
     ) -> Floats:
-        flat = _core.sum_columns(index, n_parts * shape[0] * shape[1], columns, factors)
+        table = None if scale is None else scale[:, None]
+        if factors is not None:
+            # Scaling a few columns is cheaper than scaling a table of features.
+            columns, table = columns if scale is None else [one * scale for one in columns], factors
+        flat = _core.sum_columns(index, n_parts * shape[0] * shape[1], columns, table)
         return flat.reshape(len(columns), n_parts, *shape)
 
     index, n_parts = places(events.group), cells.n_parts or N_GROUPS
@@ -451,11 +463,9 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
     for (affected, kind), members in kinds.items():
         mask: Mask = np.array(affected)
         inside = index if mask.all() else np.where(mask[events.process], index, -1)
-        scaled = (
-            events.weight[:, None] * (1.0 if factors is None else factors)
-            if kind == "factor"
-            else factors
-        )
+        scaled = events.inflation
+        if kind == "factor":
+            scaled = packed(events.weight if scaled is None else events.weight * scaled)
         for start in range(0, len(members), _COLUMNS_AT_ONCE):
             chosen = members[start : start + _COLUMNS_AT_ONCE]
             totals = sums(

@@ -12,6 +12,9 @@ from scorebin.analysis._search.limits import BinContents, BinLimits, requirement
 from scorebin.analysis._search.runs import Slopes
 from scorebin.likelihood._information import covariance_of
 
+Ends = tuple[tuple[int, int], ...]
+"""The first and last code in each column."""
+
 
 class CutRows:
     """Events or cells. A row lies above cut ``k`` of a column if its code there exceeds ``k``.
@@ -29,10 +32,26 @@ class CutRows:
         parts += [np.column_stack([view.variances, view.slopes]) for view in views]
         self._table, self._ends = packed(np.hstack(parts)), np.cumsum([p.shape[1] for p in parts])
         self._ones = np.ones(len(self._table))
+        self._boxes: dict[tuple[int, Ends], Floats] = {}
 
     def sums(self, cells: Labels, n_cells: int) -> Floats:
         """Of shape [cell, quantity]. Rows in cell -1 are left out."""
         return _core.sum_columns(cells, n_cells, [self._ones], self._table).reshape(n_cells, -1)
+
+    def in_box(self, channel: int, ends: Ends) -> Floats:
+        """The sums of some rows by each column's code, as [column, code, quantity]."""
+        if (channel, ends) not in self._boxes:
+            inside = self.channels == channel
+            for codes, (first, last) in zip(self.codes, ends, strict=True):
+                if last - first + 1 < self.n_codes:
+                    inside &= (codes >= first) & (codes <= last)
+            rows = np.flatnonzero(inside)
+            ones, table = self._ones[: len(rows)], self._table.take(rows, axis=0)
+            sums = [
+                _core.sum_columns(codes[rows], self.n_codes, [ones], table) for codes in self.codes
+            ]
+            self._boxes[channel, ends] = np.reshape(sums, (len(sums), self.n_codes, -1))
+        return self._boxes[channel, ends]
 
     def views(self, sums: Floats) -> Iterator[Slopes]:
         for view, own in zip(self._views, np.split(sums, self._ends, axis=-1)[2:], strict=False):

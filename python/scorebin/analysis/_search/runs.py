@@ -44,6 +44,8 @@ class Division(NamedTuple):
     """The fit's bias from weighting the bins by noisy yields, in units of the error."""
     rules: Rules = MappingProxyType({})
     """The rules of the channels that are not fixed, once a candidate has made them."""
+    contents: BinContents | None = None
+    """What the search sees in the bins."""
 
     def with_bias(self, views: "list[Slopes]", cells: BinContents) -> Self:
         """A bin whose background fell short gets more weight, and shows an excess."""
@@ -56,7 +58,7 @@ class Division(NamedTuple):
                 noise / np.where(view.variances > 0, view.variances, np.inf),
             )
             square += view.weight * (view.means @ row @ shifts) ** 2 / abs(row[0])
-        return self._replace(bias=float(square) ** 0.5)
+        return self._replace(bias=float(square) ** 0.5, contents=merged)
 
 
 class Slopes(NamedTuple):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from scorebin.analysis._objectives.sigma import Sigma
 from scorebin.analysis._rules.base import Rule, bin_ranges
 from scorebin.analysis._search.cells import Candidate, Cells, OrderedCells, Request
 from scorebin.analysis._search.judging import Judged
-from scorebin.analysis._search.limits import NO_LIMITS
+from scorebin.analysis._search.limits import NO_LIMITS, BinLimits, broken_limits
 from scorebin.analysis._search.runs import Budget, Division, LimitsError
 from scorebin.analysis._search.score_cells import BestColumn, score_candidates
 from scorebin.analysis._search.score_fits import ScoreFits
@@ -96,23 +96,26 @@ class Trial:
 
     def limit_costs(self) -> dict[str, float]:
         """For each limit that binds, the error with it over the error that is expected without."""
-        limits, unlimited = self.request.limits, NO_LIMITS.to_dict()
+        limits = self.request.limits
 
-        def cost(dropped: dict[str, Any]) -> float:
+        def under(kept: BinLimits) -> Division:
             try:
-                freer = self.candidate.divide(self.budget, replace(limits, **dropped))
-                return float(np.exp(self.division.loss - freer.loss))
+                return self.candidate.divide(self.budget, kept)
             except LimitsError:
-                return 1.0
+                return self.division
 
-        if limits == NO_LIMITS or not (whole := cost(unlimited)) > 1.001:
+        def cost(freer: Division) -> float:
+            return float(np.exp(self.division.loss - freer.loss))
+
+        if limits == NO_LIMITS or not cost(free := under(NO_LIMITS)) > 1.001:
             return {}
-        costs = {
-            name: cost({name: off})
-            for name, off in unlimited.items()
-            if getattr(limits, name) != off
-        }
-        return {name: one for name, one in (costs | {"all": whole}).items() if one > 1.001}
+        costs = {}
+        for name, off in NO_LIMITS.to_dict().items():
+            if getattr(limits, name) != off:
+                others = replace(limits, **{name: off})
+                is_free = free.contents and not broken_limits(others, free.contents)
+                costs[name] = cost(free if is_free and not others.min_width else under(others))
+        return {name: one for name, one in (costs | {"all": cost(free)}).items() if one > 1.001}
 
 
 class Search:
@@ -203,8 +206,7 @@ def choose(field: list[Trial]) -> Choice:
     if np.isinf(winner.training(Sigma()).figure):
         raise RefusalError(
             f"with {sum(winner.budget)} bins the nuisances that float explain the whole signal: "
-            "use "
-            "more bins, constrain them, or add a control region"
+            "use more bins, constrain them, or add a control region"
         )
     return Choice(winner, field)
 

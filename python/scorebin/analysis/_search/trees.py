@@ -1,15 +1,14 @@
 """Growing trees of cuts, by a beam search."""
 
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from scorebin._base.types import Floats, Labels
+from scorebin._base.types import Floats, Indices, Labels
 from scorebin.analysis._model.source import Observables
 from scorebin.analysis._rules import TreeRule
 from scorebin.analysis._rules.base import Rule, bin_widths
-from scorebin.analysis._search.cut_rows import CutSearch
+from scorebin.analysis._search.cut_rows import CutSearch, Ends
 from scorebin.analysis._search.runs import Budget
 
 Tree = tuple[tuple[int, int, int], ...]
@@ -23,8 +22,7 @@ _SPREAD = 8
 
 class Leaf(NamedTuple):
     channel: int
-    ends: tuple[tuple[int, int], ...]
-    """The first and last code in each column."""
+    ends: Ends
 
     def halves(self, column: int, cut: int) -> "tuple[Leaf, Leaf]":
         (first, last), before, after = (
@@ -40,7 +38,8 @@ class Leaf(NamedTuple):
 
 class _Offers(NamedTuple):
     sums: Floats
-    cuts: list[tuple[int, int]]
+    cuts: Indices
+    """Rows of a column and a cut."""
     contrasts: list[Floats]
     """For each view, the vector whose square each cut adds to the information."""
 
@@ -126,9 +125,14 @@ class Trees:
         return leaves
 
     def _grown(self, beam: list[Tree], budget: Budget) -> list[Tree]:
-        field = sorted(one for tree in beam for one in self._children(tree, budget))
+        children = [self._children(tree, budget) for tree in beam]
+        if not children:
+            return []
+        losses, splits = map(np.concatenate, zip(*children, strict=True))
+        parents = np.repeat(np.arange(len(beam)), [len(own) for own, _ in children])
         found: dict[frozenset[Leaf], Tree] = {}
-        for _, tree in field:
+        for at in np.argsort(losses, kind="stable"):
+            tree = (*beam[parents[at]], tuple(splits[at].tolist()))
             # Trees that differ only a little in their cuts would crowd out all others.
             rough = self._leaves(
                 tuple((leaf, column, cut // _SPREAD) for leaf, column, cut in tree)
@@ -141,13 +145,12 @@ class Trees:
                 break
         return list(found.values())
 
-    def _children(self, tree: Tree, budget: Budget) -> list[tuple[float, Tree]]:
+    def _children(self, tree: Tree, budget: Budget) -> tuple[Floats, Indices]:
+        """The losses of a tree's best further splits, and those splits."""
         leaves = self._leaves(tree)
-        offers, counts = (
-            list(map(self._offers_of, leaves)),
-            np.bincount([one.channel for one in leaves]),
-        )
-        splits = [(at, *cut) for at, own in enumerate(offers) for cut in own.cuts]
+        offers = list(map(self._offers_of, leaves))
+        owners = np.repeat(np.arange(len(leaves)), [len(own.cuts) for own in offers])
+        splits = np.column_stack([owners, np.vstack([own.cuts for own in offers])])
         losses = np.zeros(len(splits))
         for at, view in enumerate(self._search.rows.views(np.array([own.sums for own in offers]))):
             covariance, contrasts = (
@@ -157,22 +160,16 @@ class Trees:
             solved = contrasts @ covariance
             left = covariance[0, 0] - solved[:, 0] ** 2 / (1 + (solved * contrasts).sum(axis=1))
             losses += view.weight * np.log(np.maximum(left, 1e-14 * abs(covariance[0, 0])))
-        ranked = (
-            (losses[at], (*tree, splits[at]))
-            for at in np.argsort(losses).tolist()
-            if len(budget) == 1 or counts[c := leaves[splits[at][0]].channel] < budget[c]
-        )
-        return list(islice(ranked, _BEAM * _SPREAD))
+        ranked = np.argsort(losses)
+        if len(budget) > 1:
+            channels = np.array([one.channel for one in leaves])
+            ranked = ranked[(np.bincount(channels) < budget)[channels[owners[ranked]]]]
+        return losses[ranked[: _BEAM * _SPREAD]], splits[ranked[: _BEAM * _SPREAD]]
 
     def _offers_of(self, leaf: Leaf) -> _Offers:
         if leaf not in self._offers:
             rows, last = self._search.rows, self._last[leaf.channel]
-            inside = rows.channels == leaf.channel
-            for codes, (first, end) in zip(rows.codes, leaf.ends, strict=True):
-                inside &= (codes >= first) & (codes <= end)
-            sums = np.array(
-                [rows.sums(np.where(inside, codes, -1), rows.n_codes) for codes in rows.codes]
-            )
+            sums = rows.in_box(*leaf)
             low, high = np.cumsum(sums[:, :-1], axis=1), np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1]
             is_offered = self._search.is_allowed(low) & self._search.is_allowed(high)
             if last is not None and leaf.ends[last] != self._roots[0].ends[last]:
@@ -184,9 +181,5 @@ class Trees:
                     rows.views(low[is_offered]), rows.views(high[is_offered]), strict=True
                 )
             ]
-            self._offers[leaf] = _Offers(
-                sums[0].sum(axis=0),
-                [(column, cut) for column, cut in np.argwhere(is_offered).tolist()],
-                contrasts,
-            )
+            self._offers[leaf] = _Offers(sums[0].sum(axis=0), np.argwhere(is_offered), contrasts)
         return self._offers[leaf]

@@ -103,17 +103,23 @@ class EventRows:
         if isinstance(name, tuple):
             return packed(self.vectors(name[0])[:, name[1]]) if len(self) else np.empty(0)
         if name not in self._numbers:
-            title = f"{self.title} column {name!r}"
-            values, _ = real_array(self._column(name), title)
-            if values.ndim == 2 and values.shape[1] == 1:
-                values = values[:, 0]
-            if values.ndim != 1:
-                raise ContractError(f"{title} must hold one number an event, not {values.shape}")
-            is_single = values.dtype == np.float32
-            self._numbers[name] = (
-                np.require(values, None, ["C", "A"]) if is_single else packed(values)
-            )
+            self._numbers[name] = _as_floats(self._unpacked(name))
         return self._numbers[name]
+
+    def _unpacked(self, name: str) -> NDArray[Any]:
+        if name in self._numbers:
+            return self._numbers[name]
+        title = f"{self.title} column {name!r}"
+        values, _ = real_array(self._column(name), title)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise ContractError(f"{title} must hold one number an event, not {values.shape}")
+        return values
+
+    def _place(self, at: int) -> int:
+        """A row's number in the user's table."""
+        return at
 
     def finite(self, name: Column, index: Indices | None = None, hint: str = "") -> Floats:
         """Some rows of a column, all of which must be finite."""
@@ -122,7 +128,7 @@ class EventRows:
         if at is not None:
             raise ContractError(
                 f"{self.title} column {name!r} must be finite, but has {values[at]} at row "
-                f"{at if index is None else index[at]}{hint}"
+                f"{self._place(at if index is None else index[at])}{hint}"
             )
         return values
 
@@ -177,6 +183,31 @@ class EventRows:
             )
         check_same_rows({repr(first_name): first, repr(name): column})
         return column
+
+
+class SomeRows(EventRows):
+    """Some rows of a block."""
+
+    def __init__(self, whole: EventRows, index: Indices) -> None:
+        vars(self).update(vars(whole), _numbers={})
+        self._whole, self._index = whole, index
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def _unpacked(self, name: str) -> NDArray[Any]:
+        return self._whole._unpacked(name)[self._index]
+
+    def _place(self, at: int) -> int:
+        return int(self._index[at])
+
+    def categories(self, name: str) -> tuple[tuple[str, ...], Labels]:
+        names, codes = self._whole.categories(name)
+        return names, codes[self._index]
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    return np.require(values, None, ["C", "A"]) if values.dtype == np.float32 else packed(values)
 
 
 def rows_by_code(codes: Labels, n_codes: int) -> list[Indices]:
