@@ -89,15 +89,11 @@ class Linearised(NamedTuple):
         is_other[columns] = False
         is_constrained = is_other & (self.precisions > 0)
         pulls = roots[:, is_constrained] / np.sqrt(self.precisions[is_constrained])
-        if pulls.shape[1] > len(pulls):
-            # A rotation of unit Gaussians leaves only as many with an effect as there are bins.
-            pulls = triangle_of(pulls.T).T
-        size, floating = pulls.shape[1], roots[:, is_other & ~is_constrained]
+        floating = roots[:, is_other & ~is_constrained]
         rest = np.column_stack([floating, roots[:, columns]])
         lengths = np.linalg.norm(rest, axis=0)
         lengths[lengths == 0] = 1
-        design = np.block([[pulls, rest / lengths], [np.eye(size), np.zeros((size, len(lengths)))]])
-        left = triangle_of(design)[size:, size:]
+        left = _after_pulls(pulls, rest / lengths)
         left, own = np.split(left, [floating.shape[1]], axis=1)
         basis, sizes, _ = np.linalg.svd(left, full_matrices=False)
         basis = basis[:, sizes > _EXPLAINED]
@@ -112,6 +108,19 @@ class Linearised(NamedTuple):
         lost = np.flatnonzero((np.abs(axes[is_lost]) > 1e-6).any(axis=0))
         covariance[lost, lost] = np.inf
         return np.asarray(covariance)
+
+
+def _after_pulls(pulls: Floats, rest: Floats) -> Floats:
+    """Columns with the products that ``rest`` keeps once unit Gaussian ``pulls`` are profiled."""
+    from scipy.linalg import lapack, solve_triangular
+
+    n_bins, size = pulls.shape
+    if size <= n_bins:
+        design = np.block([[pulls, rest], [np.eye(size), np.zeros((size, rest.shape[1]))]])
+        return triangle_of(design)[size:, size:]
+    # With more nuisances than bins, it is cheaper to factorise the bins' covariance.
+    upper = lapack.dtpqrt(0, min(n_bins, 32), np.eye(n_bins), pulls.T)[0]
+    return np.asarray(solve_triangular(upper, rest, trans="T", check_finite=False))
 
 
 def covariance_of(information: Floats) -> Floats:

@@ -346,7 +346,7 @@ class Model(Source):
                 filled.parts[:, own, :, 0],
                 filled.shifts[:, :, own, :, 0].swapaxes(0, 1),
             )
-            found[channel] = Sums.raw(counts, shifts.sum(axis=0))
+            found[channel] = Sums.raw(counts, shifts.sum(axis=0) if n_parts > 1 else shifts[0])
             if standard is not None:
                 axis = rules[channel]._axis
                 edges = None if axis is None else (axis.edges, standard[channel])

@@ -463,7 +463,9 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
     for (affected, kind), members in kinds.items():
         mask: Mask = np.array(affected)
         inside = index if mask.all() else np.where(mask[events.process], index, -1)
-        scaled = events.inflation
+        nominal = parts * mask[:, None] * (kind != "term")
+        # What is left of two sums of the same weights is rounding.
+        rounding, scaled = 1e-13 * np.abs(nominal), events.inflation
         if kind == "factor":
             scaled = packed(events.weight if scaled is None else events.weight * scaled)
         for start in range(0, len(members), _COLUMNS_AT_ONCE):
@@ -476,9 +478,7 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
             ):
                 hint = ". If it varies only some processes, name them in processes="
                 events.rows.finite(varied[at].column, np.flatnonzero(inside >= 0), hint)
-            if kind != "term":
-                totals -= parts * mask[:, None]
-                # What is left of two sums of the same weights is rounding.
-                totals[np.abs(totals) <= 1e-13 * np.abs(parts)] = 0
-            shifts[chosen] = totals
+            for at, total in zip(chosen, totals, strict=True):
+                total -= nominal
+                np.copyto(shifts[at], total, where=np.abs(total) > rounding)
     return Filled(yields, variances, parts, shifts)

@@ -118,10 +118,8 @@ def smooth_variations(
 def mixed(shifts: Floats, mixtures: Floats, members: Indices, processes: Indices) -> Floats:
     """Items of changes whose last three axes are [member, cell, process], as [..., item, cell]."""
     by_process = np.swapaxes(shifts, -1, -2)
-    sides = (
-        mixtures[:, side, None] * by_process[..., members[:, side], processes, :] for side in (0, 1)
-    )
-    return next(sides) + next(sides)
+    first, last = (by_process[..., members[:, side], processes, :] for side in (0, 1))
+    return np.asarray(mixtures[:, :1] * first + mixtures[:, 1:] * last)
 
 
 def _by_purity(yields: Floats, variances: Floats, is_signal: Mask) -> Smooth:
