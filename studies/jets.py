@@ -17,11 +17,8 @@ class Jets(NamedTuple):
     qcd: Table
 
     @classmethod
-    def load(cls, generator: str) -> "Jets":
-        return cls(load(f"{generator}_w"), load(f"{generator}_qcd"))
-
-    def part(self, half: int) -> "Jets":
-        return Jets(self.w.part(half), self.qcd.part(half))
+    def load(cls, generator: str, *, training: bool = False) -> "Jets":
+        return cls(*(load(f"{generator}_{kind}", training=training) for kind in cls._fields))
 
 
 def pooled(tables: Sequence[Table]) -> tuple[Floats, NDArray[np.intp], Floats]:

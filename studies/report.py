@@ -6,19 +6,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from scorebin.audit import ClassifierAudit, Finding, Verdict, plot_roc
+from scorebin.audit import ClassifierAudit, Finding, Verdict
 
 EFFICIENCIES = (0.5, 0.3, 0.1)
 Runs = Mapping[str, Sequence[ClassifierAudit]]
 
 
-def command_line(description: str | None) -> argparse.Namespace:
+def command_line(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--seeds", type=int, default=6, help="the number of trainings of each kind")
+    parser.add_argument("--seeds", type=int, default=5, help="the number of trainings of each kind")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--output", type=Path, default=Path("build/studies"))
-    return parser.parse_args()
+    return parser
 
 
 def spread(values: Iterable[float], style: str) -> str:
@@ -42,7 +45,7 @@ def finding_cells(findings: Sequence[Finding], scale: float, style: str) -> list
         axis=0
     )
     verdicts = Counter(each.verdict for each in findings)
-    ratio = f"{shift / apparent:.2f}" if np.isfinite([shift, apparent]).all() else "no events"
+    ratio = f"{shift / apparent:.2f}" if np.isfinite(shift) and 1e-9 < apparent < np.inf else ""
     return [*cells, ratio, " / ".join(str(verdicts[verdict]) for verdict in Verdict)]
 
 
@@ -54,12 +57,9 @@ def markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -
 
 def classifier_tables(runs: Runs, samples: Mapping[str, str]) -> list[str]:
     """One table for each efficiency. ``samples`` maps column titles to sample names."""
-    header = ["classifier", *samples, "change, %", "apparent, %", "shift, %", "ratio", "verdicts"]
+    header = ["classifier", *samples, "apparent, %", "shift, %", "ratio", "verdicts"]
 
     def row(method: str, at: int) -> list[str]:
-        findings, plain = ([each.findings[at] for each in runs[key]] for key in (method, "nominal"))
-        # Runs of one seed share their test events, so much of the noise cancels in a difference.
-        changes = (100 * (a.apparent - b.apparent) for a, b in zip(findings, plain, strict=True))
         style = ".0f" if runs["nominal"][0].rejections["nominal"][at] > 100 else ".1f"
         return [
             method,
@@ -67,8 +67,7 @@ def classifier_tables(runs: Runs, samples: Mapping[str, str]) -> list[str]:
                 spread((audit.rejections[name][at] for audit in runs[method]), style)
                 for name in samples.values()
             ),
-            "" if method == "nominal" else spread(changes, f"+{style}"),
-            *finding_cells(findings, 100, style),
+            *finding_cells([each.findings[at] for each in runs[method]], 100, ".1f"),
         ]
 
     return [
@@ -77,16 +76,35 @@ def classifier_tables(runs: Runs, samples: Mapping[str, str]) -> list[str]:
     ]
 
 
-def publish(output: Path, study: str, nominal: str, tables: Sequence[str], runs: Runs) -> None:
-    """Print the tables, and save them with the first seed's ROC figures."""
+def draw_seeds(
+    ax: Axes, places: ArrayLike, values: ArrayLike, errors: ArrayLike | None, style: str, label: str
+) -> None:
+    """In percent, a dot for each seed (columns), and their mean with one run's typical error."""
+    percent = 100 * np.asarray(values)
+    bars = None if errors is None else 100 * np.median(np.asarray(errors), axis=1)
+    ax.plot(np.asarray(places), percent, f"{style[:2]}.", alpha=0.3)
+    ax.errorbar(places, percent.mean(axis=1), bars, fmt=style, capsize=3, label=label)
+
+
+def draw_coverage(
+    ax: Axes, runs: Runs, methods: Sequence[str], at: int, names: tuple[str, str], line: str
+) -> None:
+    """The sizes of the quoted uncertainty and of the held-out shift, at one of `EFFICIENCIES`."""
+    for offset, field, style, label in (
+        (-0.06, "apparent", "C2o", f"{names[0]}: the quoted uncertainty"),
+        (0.06, "shift", "C4s", f"{names[1]}: held out"),
+    ):
+        values, errors = (
+            np.abs([[getattr(run.findings[at], name) for run in runs[key]] for key in methods])
+            for name in (field, f"{field}_error")
+        )
+        draw_seeds(ax, np.arange(len(methods)) + offset, values, errors, style + line, label)
+
+
+def publish(output: Path, study: str, tables: Sequence[str], figure: Figure) -> None:
+    """Print the tables, and save them with the figure."""
     output.mkdir(parents=True, exist_ok=True)
     text = "\n".join(tables)
     (output / f"{study}.md").write_text(text, "utf-8")
-    for suffix, method in (("", "adversary"), ("-control", "adversary, λ = 0")):
-        figure = plot_roc(
-            {name: runs[name][0] for name in ("nominal", method)},
-            efficiency_range=(0.08, 0.7),
-            nominal_label=nominal,
-        )
-        figure.savefig(output / f"{study}{suffix}.png", dpi=90)
-    print(text, f"The tables and figures are in {output}.", sep="\n")
+    figure.savefig(output / f"{study}.png", dpi=110)
+    print(text, f"The tables and the figure are in {output}.", sep="\n")

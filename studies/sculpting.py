@@ -1,32 +1,41 @@
-"""Mass sculpting in W tagging: the conditional quantile against DisCo, over both halves."""
+"""Mass sculpting in W tagging: the conditional quantile against DisCo."""
 
 from collections import defaultdict
 from functools import partial
 
 import numpy as np
 
-from scorebin.audit import Sample, sculpting
+from scorebin.audit import Sample, plot_sculpting, sculpting
 from scorebin.decorrelation import ConditionalQuantile, DisCo, train_classifier
+from studies import report
 from studies.jets import Jets, pooled, sample
-from studies.tables import JET_FEATURES
+from studies.tables import MASS
 from studies.w_tagging import PENALTY_BATCH
 
-MASS, EDGES = JET_FEATURES.index("mass"), np.linspace(50, 250, 21)
+EDGES = np.linspace(50, 250, 21)
 
 
 def main() -> None:
-    pythia, found = Jets.load("pythia"), defaultdict(list)
-    for half in (0, 1):
-        training, test = pythia.part(half), pythia.part(1 - half)
-        features, part, weights = pooled(training)
-        train = partial(train_classifier, features, part == 0, weights, seed=half, progress=False)
+    options, found = report.command_line(__doc__).parse_args(), defaultdict(list)
+    training, test = Jets.load("pythia", training=True), Jets.load("pythia")
+    features, part, weights = pooled(training)
+    for seed in range(options.seeds):
+        train = partial(
+            train_classifier,
+            features,
+            part == 0,
+            weights,
+            epochs=options.epochs,
+            seed=seed,
+            progress=False,
+        )
         nominal, qcd = train(), training.qcd
         disco = train(
             nuisance=features[:, MASS],
             decorrelation=DisCo(),
             strength=30,
             batch_size=PENALTY_BATCH,
-            epochs=40,
+            epochs=2 * options.epochs,
         )
         quantile = ConditionalQuantile.fit(
             nominal.predict(qcd.features), qcd.features[:, MASS], qcd.weights
@@ -40,12 +49,21 @@ def main() -> None:
             "conditional quantile": Sample(signal, background, test.w.weights, test.qcd.weights),
         }
         for name, outputs in samples.items():
-            result = sculpting(outputs, test.qcd.features[:, MASS], 0.5, EDGES)
-            found[name].append((result.rejections[0], result.jsd[0], result.floor[0]))
-    print("| Classifier | Rejection at 50% | 1 / JSD | For a random cut |\n" + "| --- " * 4 + "|")
-    for name, halves in found.items():
-        rejection, jsd, floor = np.mean(halves, axis=0)
-        print(f"| {name} | {rejection:.1f} | {1 / jsd:.0f} | {1 / floor:.0f} |")
+            found[name].append(sculpting(outputs, test.qcd.features[:, MASS], 0.5, EDGES))
+    rows = [
+        [
+            name,
+            report.spread((each.rejections[0] for each in runs), ".1f"),
+            report.spread((1 / each.jsd[0] for each in runs), ".0f"),
+            report.spread((1 / each.floor[0] for each in runs), ".0f"),
+        ]
+        for name, runs in found.items()
+    ]
+    header = ["classifier", "rejection at 50%", "1 / JSD", "for a random cut"]
+    figure = plot_sculpting({name: runs[0] for name, runs in found.items()})
+    report.publish(
+        options.output, "sculpting", [report.markdown("Sculpting", header, rows)], figure
+    )
 
 
 if __name__ == "__main__":

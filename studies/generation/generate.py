@@ -14,12 +14,12 @@ from pathlib import Path
 
 # For each sample, the events in one chunk and the number of chunks.
 SAMPLES = {
-    "pythia_qcd": (20_000, 18),
-    "pythia_w": (16_000, 18),
-    "herwig_qcd": (16_000, 18),
-    "herwig_w": (12_000, 18),
-    "sherpa_qcd": (16_000, 18),
-    "sherpa_w": (12_000, 18),
+    "pythia_qcd": (20_000, 16),
+    "pythia_w": (16_000, 16),
+    "herwig_qcd": (16_000, 16),
+    "herwig_w": (12_000, 16),
+    "sherpa_qcd": (16_000, 14),
+    "sherpa_w": (12_000, 14),
     "top_lo": (19_000, 8),
     "w_jets": (32_000, 8),
     "top_nlo": (6_200, 8),
