@@ -267,6 +267,7 @@ def _settings(winner: Trial, worst_case: bool) -> dict[str, Any]:
 
 
 @shows_progress
+@serial_blas()
 def rebin(
     histograms: Any,
     n_bins: int | Mapping[Any, int] | Literal["auto"] = "auto",

@@ -441,10 +441,12 @@ def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> 
         columns: list[NDArray[Any]],
         scale: Floats | None = events.inflation,
     ) -> Floats:
-        table = None if scale is None else scale[:, None]
-        if factors is not None:
+        table = factors
+        if scale is not None and factors is None:
+            table = scale[:, None]
+        elif scale is not None:
             # Scaling a few columns is cheaper than scaling a table of features.
-            columns, table = columns if scale is None else [one * scale for one in columns], factors
+            columns = [one * scale for one in columns]
         flat = _core.sum_columns(index, n_parts * shape[0] * shape[1], columns, table)
         return flat.reshape(len(columns), n_parts, *shape)
 
