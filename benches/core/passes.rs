@@ -31,9 +31,8 @@ fn passes(criterion: &mut Criterion) {
             bencher.iter(|| sample.problem(n_bins));
         });
         group.bench_function(name("predict"), |bencher| {
-            bencher.iter(|| {
-                rule.predict(&(&rows).into(), &sample.frame.matrix, &mut labels, &control)
-            });
+            bencher
+                .iter(|| rule.predict(&rows.scores, &sample.frame.matrix, &mut labels, &control));
         });
         group.bench_function(name("sums"), |bencher| {
             let labels = rule.assign(&table);
@@ -55,7 +54,8 @@ fn passes(criterion: &mut Criterion) {
     });
     let digits: Vec<f64> = signed
         .rows()
-        .scores()
+        .scores
+        .row_major(0..signed.rows().len(), &mut Vec::new())
         .iter()
         .map(|score| (3.0 * score).round())
         .collect();

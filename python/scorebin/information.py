@@ -77,9 +77,9 @@ def fractional_fisher_information(
     check_same_rows({"scores": scores, "responsibilities": responsibilities})
     task = Task.of(as_sample(scores, weights), None, rank_rtol=0, execution=execution)
     shares = as_table(responsibilities, "responsibilities").values
-    if len(shares) != len(task.rows.scores):
+    if len(shares) != len(task.sample.scores):
         raise ContractError(
-            f"responsibilities has {len(shares):,} rows, but scores has {len(task.rows.scores):,}"
+            f"responsibilities has {len(shares):,} rows, but scores has {len(task.sample.scores):,}"
         )
     if shares.min() < 0:
         require(shares >= 0, "responsibilities must not be negative")
@@ -87,7 +87,7 @@ def fractional_fisher_information(
     require(np.abs(totals - 1) < 1e-5, "each row of responsibilities must sum to one")
     weights = task.sample.weights / task.frame.total_weight
     squares = np.einsum("nk,nk,n->k", shares, shares, weights**2)
-    moments = [shares.T @ (task.rows.scores * weights[:, None]), weights @ shares, squares]
+    moments = [shares.T @ (task.sample.scores * weights[:, None]), weights @ shares, squares]
     # Only whether a bin has rows matters here, not how many.
     binned = Binned(task.frame, (squares > 0).astype(np.int64), np.column_stack(moments))
     return task.frame.information(binned.checked().means * np.sqrt(binned.shares)[:, None])
@@ -109,7 +109,7 @@ def efficient_scores(
     criterion = ProfiledDOptimality(interest, constraints, prior)
     task = Task.of(as_sample(scores, weights), criterion, execution=execution)
     frame = task.frame
-    return task.rows.scores @ (frame.matrix[:, frame.n_nuisance :] @ frame.interest_loadings)
+    return task.sample.scores @ (frame.matrix[:, frame.n_nuisance :] @ frame.interest_loadings)
 
 
 def information_report(

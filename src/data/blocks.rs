@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::data::rows::Rows;
 use crate::support::parallel;
-use crate::support::simd::{Lane, TILE, transpose};
+use crate::support::simd::{Lane, TILE, prefetch, transpose};
 use crate::{Error, Result};
 
 /// Values as they are stored. Ntuples are often single precision, and are not copied.
@@ -15,6 +14,13 @@ pub enum Numbers<'a> {
 }
 
 impl Numbers<'_> {
+    fn slice(self, range: Range<usize>) -> Self {
+        match self {
+            Self::Double(values) => Self::Double(&values[range]),
+            Self::Single(values) => Self::Single(&values[range]),
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Double(values) => values.len(),
@@ -43,15 +49,6 @@ pub struct Blocks<'a> {
     n_rows: usize,
 }
 
-impl<'a> From<&Rows<'a>> for Blocks<'a> {
-    fn from(rows: &Rows<'a>) -> Self {
-        Self {
-            blocks: vec![(Numbers::Double(rows.scores()), rows.n_columns())],
-            n_rows: rows.len(),
-        }
-    }
-}
-
 impl<'a> Blocks<'a> {
     pub fn new(blocks: Vec<(Numbers<'a>, usize)>, n_rows: usize) -> Result<Self> {
         let fits =
@@ -73,36 +70,76 @@ impl<'a> Blocks<'a> {
     /// Copies the tile that starts at row `start`.
     #[inline(always)]
     pub fn load(&self, start: usize, mut tile: &mut [Lane]) {
-        let end = self.n_rows.min(start + TILE);
+        #[inline(always)]
+        fn load<T: Copy + Into<f64>>(values: &[T], start: usize, lanes: &mut [Lane]) {
+            let (rest, size) = (&values[start * lanes.len()..], TILE * lanes.len());
+            prefetch(rest.get(4 * size..5 * size).unwrap_or_default());
+            transpose(&rest[..size.min(rest.len())], lanes);
+        }
         for &(values, width) in &self.blocks {
             let (lanes, rest) = tile.split_at_mut(width);
             match values {
-                Numbers::Double(values) => transpose(&values[start * width..end * width], lanes),
-                Numbers::Single(values) => transpose(&values[start * width..end * width], lanes),
+                Numbers::Double(values) => load(values, start, lanes),
+                Numbers::Single(values) => load(values, start, lanes),
             }
             tile = rest;
         }
     }
 
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let part = |&(values, width): &(Numbers<'a>, usize)| {
+            (values.slice(rows.start * width..rows.end * width), width)
+        };
+        Self {
+            blocks: self.blocks.iter().map(part).collect(),
+            n_rows: rows.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn are_equal(&self, first: usize, second: usize) -> bool {
+        self.blocks.iter().all(|&(values, width)| {
+            let [a, b] = [first, second].map(|row| row * width..(row + 1) * width);
+            match values {
+                Numbers::Double(values) => values[a] == values[b],
+                Numbers::Single(values) => values[a] == values[b],
+            }
+        })
+    }
+
+    /// Some rows as row-major doubles, by way of `buffer` if they are not held so.
+    #[inline(always)]
+    pub fn row_major<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
+        if let [(Numbers::Double(values), width)] = self.blocks[..] {
+            return &values[rows.start * width..rows.end * width];
+        }
+        buffer.resize(rows.len() * self.n_columns(), 0.0);
+        self.write(rows.start, buffer);
+        buffer
+    }
+
+    /// So many rows stay in the cache while one block after another is written to them.
+    pub fn run_length(&self) -> usize {
+        (4096 / self.n_columns()).max(16)
+    }
+
     /// Fills the row-major `table`.
     pub fn pack(&self, table: &mut [f64]) {
-        let stride = self.n_columns();
-        // A run of rows stays in the cache while one block after another is written to it.
-        let run = (4096 / stride).max(16);
-        parallel::map(
-            table.chunks_mut(run * stride).enumerate(),
-            |(index, rows)| {
-                let mut column = 0;
-                for &(values, width) in &self.blocks {
-                    let (first, rows) = (index * run * width, &mut rows[column..]);
-                    match values {
-                        Numbers::Double(values) => scatter(&values[first..], width, rows, stride),
-                        Numbers::Single(values) => scatter(&values[first..], width, rows, stride),
-                    }
-                    column += width;
-                }
-            },
-        );
+        let run = self.run_length();
+        let runs = table.chunks_mut(run * self.n_columns()).enumerate();
+        parallel::map(runs, |(index, rows)| self.write(index * run, rows));
+    }
+
+    fn write(&self, first: usize, rows: &mut [f64]) {
+        let (stride, mut column) = (self.n_columns(), 0);
+        for &(values, width) in &self.blocks {
+            let (first, rows) = (first * width, &mut rows[column..]);
+            match values {
+                Numbers::Double(values) => scatter(&values[first..], width, rows, stride),
+                Numbers::Single(values) => scatter(&values[first..], width, rows, stride),
+            }
+            column += width;
+        }
     }
 }
 

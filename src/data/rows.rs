@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
+use crate::data::blocks::{Blocks, Numbers};
 use crate::support::linalg::{Matrix, add_scaled};
 use crate::support::parallel;
-use crate::support::simd::{Lane, TILE, transpose};
+use crate::support::simd::{Lane, TILE};
 use crate::{Error, Result};
 
-/// Finite scores in row-major order, with finite weights of either sign.
-#[derive(Debug, Clone, Copy)]
+/// Finite scores, with finite weights of either sign.
+#[derive(Debug, Clone)]
 pub struct Rows<'a> {
-    scores: &'a [f64],
+    pub scores: Blocks<'a>,
     weights: Option<&'a [f64]>,
-    n_columns: usize,
 }
 
 /// What each bin holds. Weights are multiplied by the scale given to [`Rows::totals`].
@@ -26,43 +26,36 @@ pub struct Totals {
 
 impl<'a> Rows<'a> {
     /// No weights means that every row has weight one.
-    pub fn new(scores: &'a [f64], n_columns: usize, weights: Option<&'a [f64]>) -> Result<Self> {
-        let is_table = n_columns > 0 && scores.len().is_multiple_of(n_columns);
-        if !is_table || weights.is_some_and(|weights| weights.len() * n_columns != scores.len()) {
+    pub fn of_blocks(scores: Blocks<'a>, weights: Option<&'a [f64]>) -> Result<Self> {
+        if weights.is_some_and(|weights| weights.len() != scores.n_rows()) {
             return Err(Error::Input(
                 "scores and weights must have one length".into(),
             ));
         }
-        Ok(Self {
-            scores,
-            weights,
-            n_columns,
-        })
+        Ok(Self { scores, weights })
+    }
+
+    /// The same for scores in row-major order.
+    pub fn new(scores: &'a [f64], n_columns: usize, weights: Option<&'a [f64]>) -> Result<Self> {
+        let block = (Numbers::Double(scores), n_columns);
+        let blocks = Blocks::new(vec![block], scores.len() / n_columns.max(1))?;
+        Self::of_blocks(blocks, weights)
     }
 
     pub fn len(&self) -> usize {
-        self.scores.len() / self.n_columns
+        self.scores.n_rows()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.scores.is_empty()
+        self.len() == 0
     }
 
     pub fn n_columns(&self) -> usize {
-        self.n_columns
-    }
-
-    pub fn scores(&self) -> &'a [f64] {
-        self.scores
+        self.scores.n_columns()
     }
 
     pub fn weights(&self) -> Option<&'a [f64]> {
         self.weights
-    }
-
-    #[inline(always)]
-    pub fn row(&self, row: usize) -> &'a [f64] {
-        &self.scores[row * self.n_columns..][..self.n_columns]
     }
 
     #[inline(always)]
@@ -72,28 +65,22 @@ impl<'a> Rows<'a> {
 
     pub fn slice(&self, range: Range<usize>) -> Self {
         Self {
-            scores: &self.scores[range.start * self.n_columns..range.end * self.n_columns],
+            scores: self.scores.slice(range.clone()),
             weights: self.weights.map(|weights| &weights[range]),
-            n_columns: self.n_columns,
         }
     }
 
-    /// The rows in `range`, each with its weight.
+    /// Calls `visit` with the number and the scores of each row in `range`.
     #[inline(always)]
-    pub fn iter(&self, range: Range<usize>) -> impl Iterator<Item = (&'a [f64], f64)> {
-        let scores = &self.scores[range.start * self.n_columns..range.end * self.n_columns];
-        let rows = scores.chunks_exact(self.n_columns).zip(range);
-        rows.map(|(scores, row)| (scores, self.weight(row)))
-    }
-
-    /// Copies the tile of scores that starts at row `start`.
-    #[inline(always)]
-    pub fn load_scores(&self, start: usize, tile: &mut [Lane]) {
-        let end = self.len().min(start + TILE);
-        transpose(
-            &self.scores[start * self.n_columns..end * self.n_columns],
-            tile,
-        );
+    pub fn each(&self, range: Range<usize>, mut visit: impl FnMut(usize, &[f64])) {
+        let (mut buffer, run) = (Vec::new(), self.scores.run_length());
+        for start in range.clone().step_by(run) {
+            let rows = start..range.end.min(start + run);
+            let scores = self.scores.row_major(rows.clone(), &mut buffer);
+            for (row, scores) in rows.zip(scores.chunks_exact(self.n_columns())) {
+                visit(row, scores);
+            }
+        }
     }
 
     /// The weights of the tile that starts at row `start`, times `scale`; zero past the last row.
@@ -110,7 +97,7 @@ impl<'a> Rows<'a> {
 
     /// Sums the rows by label. `scale` keeps the squares of extreme weights in range.
     pub fn totals(&self, labels: &[i32], n_bins: usize, scale: f64) -> Result<Totals> {
-        let width = self.n_columns;
+        let width = self.n_columns();
         let empty = || Totals {
             counts: vec![0; n_bins],
             sums: Matrix::zeros(width + 2, n_bins),
@@ -151,27 +138,29 @@ impl<'a> Rows<'a> {
         scale: f64,
         totals: &mut Totals,
     ) -> Option<()> {
-        let width = if WIDTH == 0 { self.n_columns } else { WIDTH };
-        let sums = totals.sums.as_mut_slice();
-        for ((scores, weight), &label) in self.iter(range.clone()).zip(&labels[range]) {
-            *totals.counts.get_mut(label as usize)? += i64::from(weight != 0.0);
-            let weight = weight * scale;
-            let sums = &mut sums[label as usize * (width + 2)..][..width + 2];
+        let width = if WIDTH == 0 { self.n_columns() } else { WIDTH };
+        let (sums, counts) = (totals.sums.as_mut_slice(), &mut totals.counts[..]);
+        let largest = labels[range.clone()].iter().map(|&bin| bin as u32).max()?;
+        counts.get(largest as usize)?;
+        self.each(range, |row, scores| {
+            let (bin, weight) = (labels[row] as usize, self.weight(row));
+            counts[bin] += i64::from(weight != 0.0);
+            let (weight, sums) = (weight * scale, &mut sums[bin * (width + 2)..][..width + 2]);
             add_scaled(sums, weight, &scores[..width]);
             add_scaled(&mut sums[width..], weight, &[1.0, weight]);
-        }
+        });
         Some(())
     }
 
     /// A digest of the scores and weights, to tell whether two results are about the same rows.
     pub fn fingerprint(&self) -> u64 {
         let parts = parallel::map(parallel::ranges(self.len(), 1 << 14), |range| {
-            let digests = self
-                .iter(range)
-                .map(|(row, weight)| mix(hash_row(row), weight));
-            digests.fold(0_u64, |total, digest| {
-                total.wrapping_mul(31).wrapping_add(digest)
-            })
+            let mut total = 0_u64;
+            self.each(range, |row, scores| {
+                let digest = mix(hash_row(scores), self.weight(row));
+                total = total.wrapping_mul(31).wrapping_add(digest);
+            });
+            total
         });
         parts
             .into_iter()

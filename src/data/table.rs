@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::data::rows::Rows;
 use crate::support::buffer::Buffer;
 use crate::support::linalg::{Matrix, Vector};
 use crate::support::parallel;
-use crate::support::simd::{Lane, TILE, project};
+use crate::support::simd::{Lane, TILE, prefetch, project};
 
 /// A bin's number inside the solvers.
 pub type Label = u16;
@@ -68,7 +68,7 @@ impl Table {
         let (len, rank) = (rows.len(), matrix.ncols());
         let raw = || vec![Lane::ZERO; rows.n_columns()];
         let lanes = tiled(len, rank, raw, |raw, tile, lanes| {
-            rows.load_scores(tile * TILE, raw);
+            rows.scores.load(tile * TILE, raw);
             project(raw, matrix, lanes);
         });
         let is_uniform = rows.weights().is_none_or(|weights| {
@@ -113,6 +113,14 @@ impl Table {
     #[inline(always)]
     pub fn lanes(&self, tile: usize) -> &[Lane] {
         &self.lanes[tile * self.rank..][..self.rank]
+    }
+
+    /// Asks for a tile, if there is one and the table is too large for the nearest caches.
+    #[inline(always)]
+    pub fn prefetch(&self, tile: usize) {
+        if self.len * self.rank > 1 << 17 && tile < self.n_tiles() {
+            prefetch::<f64>(cast_slice(self.lanes(tile)));
+        }
     }
 
     #[inline(always)]

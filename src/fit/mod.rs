@@ -3,4 +3,5 @@
 mod balance;
 pub mod kmeans;
 pub mod path;
+mod saddle;
 pub mod soft;

@@ -5,6 +5,7 @@
 //! only on new rows, so this module offers the whole path and the caller chooses.
 
 use super::balance::balanced_rule;
+use super::saddle::Saddle;
 use crate::Result;
 use crate::measure::criterion::{Criterion, RIDGE};
 use crate::measure::rule::Rule;
@@ -18,6 +19,7 @@ use crate::solver::sample::Sampler;
 use crate::solver::search::{Search, stream};
 use crate::solver::starts::k_means_in_blend;
 use crate::solver::tuning::RuleTuning;
+use crate::support::linalg::outer_square;
 use crate::support::parallel::{self, Control};
 
 /// From plain D downwards. A blend of zero stands for thresholds on one tilted score.
@@ -27,6 +29,12 @@ const BLENDS: [f64; 8] = [1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4];
 pub struct Candidate {
     pub blend: f64,
     pub rule: Rule,
+}
+
+/// Some bins, and a rule that draws nearly the same.
+struct Start {
+    rule: Rule,
+    partition: Partition,
 }
 
 /// The fit of profiled rules to one problem.
@@ -79,16 +87,13 @@ impl<'a> BlendPath<'a> {
             BlendPath { problem, ..*self }.refit(candidate, true)
         });
         let coarse = coarse.transpose()?;
-        let warm = Partition::by_rule(table, coarse.as_ref().unwrap_or(&candidate.rule));
-        let criterion = self.blended(candidate.blend, &warm.sums);
         let fresh = (also_afresh && coarse.is_none()).then(|| self.fresh_start(candidate.blend));
+        let warm = self.start_at(coarse.unwrap_or_else(|| candidate.rule.clone()));
+        let known = warm.partition.sums.clone();
         let starts = [warm].into_iter().chain(fresh.transpose()?);
-        let max_scans = match coarse {
-            Some(_) => self.tuning.candidate_scans,
-            None => self.tuning.final_scans,
-        };
-        let best = self.improve(&criterion, starts, max_scans)?;
-        self.rule_for(&criterion, &best.sums)
+        Ok(self
+            .improve(candidate.blend, &known, starts, self.tuning.final_scans)?
+            .rule)
     }
 
     /// Binned information near its sampling noise cannot be relied on, so this criterion keeps the
@@ -105,56 +110,95 @@ impl<'a> BlendPath<'a> {
 
     fn follow(&self) -> Result<Vec<Candidate>> {
         let seeds = parallel::try_map(BLENDS, |blend| self.fresh_start(blend))?;
-        let plain = seeds[0].sums.clone();
-        let mut candidates = Vec::new();
-        let mut previous = None;
+        let plain = seeds[0].partition.sums.clone();
+        let (mut candidates, mut previous) = (Vec::new(), None);
         self.control.plan(BLENDS.len());
         for (blend, fresh) in BLENDS.into_iter().zip(seeds) {
-            let criterion = self.blended(blend, &plain);
             let starts = previous.into_iter().chain([fresh]);
-            let best = self.improve(&criterion, starts, self.tuning.candidate_scans)?;
-            self.control.advance();
-            let rule = self.rule_for(&criterion, &best.sums)?;
+            let best = self.improve(blend, &plain, starts, self.tuning.candidate_scans)?;
+            let rule = best.rule.clone();
             candidates.push(Candidate { blend, rule });
             previous = Some(best).filter(|_| self.tuning.continuation > 0);
+            self.control.advance();
         }
         Ok(candidates)
     }
 
-    fn blended(&self, blend: f64, known: &Sums) -> Criterion {
-        let criterion = self.problem.criterion.with_blend(blend).with_ridge(RIDGE);
-        let highest = if criterion.is_plain() { 0.0 } else { 1.0 };
-        self.floored(&criterion, known, highest)
+    fn is_large(&self) -> bool {
+        let table = &self.problem.table;
+        table.len() * table.rank() * self.problem.n_bins > self.tuning.large_table
     }
 
-    fn fresh_start(&self, blend: f64) -> Result<Partition> {
-        let search = Search {
-            n_starts: self.tuning.fresh_starts,
-            ..self.search
-        };
-        Ok(k_means_in_blend(self.problem, blend, search, self.control)?.swap_remove(0))
+    fn start_at(&self, rule: Rule) -> Start {
+        let partition = Partition::by_rule(&self.problem.table, &rule);
+        Start { rule, partition }
     }
 
-    /// The best that the exchange makes of some starts.
+    fn fresh_start(&self, blend: f64) -> Result<Start> {
+        let mut search = self.search;
+        search.n_starts = self.tuning.fresh_starts;
+        if self.is_large() {
+            (search.n_starts, search.tuning.max_batches) = (1, 1);
+        }
+        let partition = k_means_in_blend(self.problem, blend, search, self.control)?.swap_remove(0);
+        let root = self
+            .problem
+            .criterion
+            .with_blend(blend)
+            .unbinned_metric_root();
+        let rule = Rule::new(partition.sums.means(), outer_square(&root));
+        Ok(Start { rule, partition })
+    }
+
+    /// The best that some starts lead to. Its rule numbers the bins in the problem's order.
     fn improve(
         &self,
-        criterion: &Criterion,
-        starts: impl IntoIterator<Item = Partition>,
+        blend: f64,
+        known: &Sums,
+        starts: impl Iterator<Item = Start>,
         max_scans: usize,
-    ) -> Result<Partition> {
+    ) -> Result<Start> {
+        let (problem, table) = (self.problem, &self.problem.table);
+        let criterion = problem.criterion.with_blend(blend).with_ridge(RIDGE);
+        let floored = self.floored(
+            &criterion,
+            known,
+            if criterion.is_plain() { 0.0 } else { 1.0 },
+        );
+        if self.is_large() {
+            let saddle = Saddle {
+                table,
+                criterion,
+                rating: floored,
+                tuning: &self.tuning,
+            };
+            let field = parallel::try_map(starts, |start| {
+                saddle.climb(start.rule, start.partition, self.control)
+            })?;
+            let best = field.into_iter().min_by(|a, b| b.0.total_cmp(&a.0));
+            let Rule {
+                centres, metric, ..
+            } = best.expect("there is a start").1;
+            let ordered = centres.select_columns(&problem.bin_order(&centres));
+            return Ok(self.start_at(Rule::new(ordered, metric)));
+        }
         let exchange = Exchange {
             max_scans,
             ..Exchange::default()
         };
-        let improve = |start| exchange.run(&self.problem.table, criterion, start, self.control);
-        Ok(Outcome::best_of(parallel::try_map(starts, improve)?).partition)
-    }
-
-    /// The rule for an exchange's bins, which it numbers in the problem's order.
-    fn rule_for(&self, criterion: &Criterion, sums: &Sums) -> Result<Rule> {
-        let ordered = sums.reordered(&self.problem.bin_order(&sums.means()));
-        let max_steps = self.tuning.balancing_steps;
-        balanced_rule(self.problem, criterion, ordered, max_steps, self.control)
+        let improve = |start: Start| exchange.run(table, &floored, start.partition, self.control);
+        let partition = Outcome::best_of(parallel::try_map(starts, improve)?).partition;
+        let sums = partition
+            .sums
+            .reordered(&problem.bin_order(&partition.sums.means()));
+        let rule = balanced_rule(
+            problem,
+            &floored,
+            sums,
+            self.tuning.balancing_steps,
+            self.control,
+        )?;
+        Ok(Start { rule, partition })
     }
 
     fn thresholds(&self) -> Result<Rule> {

@@ -135,6 +135,15 @@ pub trait Objective: Sync {
         Rule::new(sums.means(), self.value_and_metric(sums).1)
     }
 
+    /// The rows' mean square in the metric, against which distances are rounded.
+    fn scale(&self) -> f64;
+
+    /// A rule for a search that has reached `value`. Single precision serves if the bins are far
+    /// wider than its rounding.
+    fn rough_rule(&self, centres: Matrix, metric: Matrix, value: f64) -> Rule {
+        Rule::with_precision(centres, metric, self.loss(value) > 1e-5 * self.scale())
+    }
+
     /// About what fitting the bins to the noise of a table's rows gains.
     fn noise(&self, value: f64, n_bins: usize, table: &Table) -> f64 {
         self.loss(value) * n_bins as f64 / table.len() as f64
@@ -152,7 +161,11 @@ impl Objective for Criterion {
 
     fn loss(&self, value: f64) -> f64 {
         // A direction that is nearly lost would otherwise make every difference look small.
-        value.abs().min(self.rank() as f64)
+        value.abs().min(self.scale())
+    }
+
+    fn scale(&self) -> f64 {
+        self.rank() as f64
     }
 }
 
@@ -184,5 +197,9 @@ impl Objective for Trace {
 
     fn loss(&self, value: f64) -> f64 {
         value.abs()
+    }
+
+    fn scale(&self) -> f64 {
+        self.unbinned
     }
 }

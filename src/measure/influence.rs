@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use crate::data::rows::Rows;
-use crate::support::linalg::{Matrix, column, dot};
+use crate::support::linalg::{Matrix, column};
 use crate::support::parallel::{self, Control};
 use crate::support::simd::{Lane, Pack, TILE, project_with};
 use crate::{Error, Result};
@@ -70,12 +70,13 @@ fn sum_rows_with<S: Simd>(
     let zero = Pack::splat(simd, 0.0);
     let (mut total, mut squares) = (zero, zero);
     for (start, labels) in (first..).step_by(TILE).zip(labels.chunks(TILE)) {
-        rows.load_scores(start, &mut raw);
+        rows.scores.load(start, &mut raw);
         project_with(simd, &raw, &influence.unbinned_root, &mut whitened);
         let mut binned = Lane::ZERO;
-        for ((binned, &label), row) in binned.0.iter_mut().zip(labels).zip(start..) {
-            let bin = label as usize;
-            *binned = dot(rows.row(row), column(&influence.slopes, bin)) - influence.offsets[bin];
+        for (at, (binned, &label)) in binned.0.iter_mut().zip(labels).enumerate() {
+            let (bin, scores) = (label as usize, raw.iter().map(|lane| lane.0[at]));
+            let terms = scores.zip(column(&influence.slopes, bin));
+            *binned = terms.map(|(a, b)| a * b).sum::<f64>() - influence.offsets[bin];
         }
         let weights = rows.load_weights(start, scale);
         for pack in 0..Pack::<S>::COUNT {

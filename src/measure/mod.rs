@@ -3,5 +3,7 @@
 pub mod criterion;
 pub mod distance;
 pub mod influence;
+mod nearest;
+mod predict;
 pub mod rule;
 pub mod sums;

@@ -1,8 +1,13 @@
 //! The sums over each bin, from which every criterion follows.
 
+use std::ops::Range;
+
+use pulp::Simd;
+
 use crate::data::table::{Label, Table};
 use crate::support::linalg::{Matrix, column};
 use crate::support::parallel;
+use crate::support::simd::{Lane, TILE};
 
 /// A row that holds all but this share of its bin cannot be subtracted from the sums accurately.
 pub const DOMINANT: f64 = 1e-6;
@@ -24,22 +29,7 @@ impl Sums {
 
     pub fn of(table: &Table, labels: &[Label], n_bins: usize) -> Self {
         let chunks = parallel::ranges(table.n_tiles(), n_bins.max(512));
-        let parts = parallel::map(chunks, |tiles| {
-            let mut part = Self::zeros(table.rank(), n_bins);
-            let add = match table.rank() {
-                1 => Self::add_tile::<1>,
-                2 => Self::add_tile::<2>,
-                3 => Self::add_tile::<3>,
-                4 => Self::add_tile::<4>,
-                5 => Self::add_tile::<5>,
-                6 => Self::add_tile::<6>,
-                _ => Self::add_tile::<0>,
-            };
-            for tile in tiles {
-                add(&mut part, table, tile, &labels[table.rows_of(tile)]);
-            }
-            part
-        });
+        let parts = parallel::map(chunks, |tiles| sum_tiles(table, labels, n_bins, tiles));
         let total = parts.into_iter().reduce(|mut total, part| {
             total.moments += part.moments;
             total
@@ -50,21 +40,6 @@ impl Sums {
             total
         });
         total.unwrap_or_else(|| Self::zeros(table.rank(), n_bins))
-    }
-
-    /// A `RANK` other than zero unrolls the inner loop for that number of coordinates.
-    fn add_tile<const RANK: usize>(&mut self, table: &Table, tile: usize, labels: &[Label]) {
-        let rank = if RANK == 0 { table.rank() } else { RANK };
-        let (lanes, weights) = table.tile(tile);
-        let (lanes, moments) = (&lanes[..rank], self.moments.as_mut_slice());
-        for (at, (&weight, &label)) in weights.0.iter().zip(labels).enumerate() {
-            let moments = &mut moments[usize::from(label) * (rank + 1)..][..=rank];
-            for (sum, lane) in moments.iter_mut().zip(lanes) {
-                *sum += weight * lane.0[at];
-            }
-            moments[rank] += weight;
-            self.counts[usize::from(label)] += 1;
-        }
     }
 
     pub fn n_bins(&self) -> usize {
@@ -149,5 +124,45 @@ impl Sums {
         }
         self.counts[from] -= 1;
         self.counts[to] += 1;
+    }
+}
+
+/// Turns four columns at a time into rows, so that one addition takes a row's four to its bin.
+#[pulp::with_simd(sum_tiles = crate::support::width::arch())]
+#[inline(always)]
+fn sum_tiles_with<S: Simd>(
+    _simd: S,
+    table: &Table,
+    labels: &[Label],
+    n_bins: usize,
+    tiles: Range<usize>,
+) -> Sums {
+    let (rank, mut counts) = (table.rank(), vec![0; n_bins]);
+    let mut fours = vec![[0.0; 4]; (rank / 4 + 1) * n_bins];
+    let ones = Lane([1.0; TILE]);
+    for tile in tiles {
+        table.prefetch(tile + 4);
+        let ((lanes, weights), labels) = (table.tile(tile), &labels[table.rows_of(tile)]);
+        for (group, sums) in fours.chunks_exact_mut(n_bins).enumerate() {
+            let lanes = [0, 1, 2, 3].map(|at| lanes.get(4 * group + at).unwrap_or(&ones));
+            let mut rows = [[0.0; 4]; TILE];
+            for (at, row) in rows.iter_mut().enumerate() {
+                for (value, lane) in row.iter_mut().zip(lanes) {
+                    *value = lane.0[at] * weights.0[at];
+                }
+            }
+            for (row, &label) in rows.iter().zip(labels) {
+                let sum = &mut sums[usize::from(label)];
+                *sum = [0, 1, 2, 3].map(|at| sum[at] + row[at]);
+            }
+        }
+        for &label in labels {
+            counts[usize::from(label)] += 1;
+        }
+    }
+    let entry = |axis: usize, bin: usize| fours[axis / 4 * n_bins + bin][axis % 4];
+    Sums {
+        counts,
+        moments: Matrix::from_fn(rank + 1, n_bins, entry),
     }
 }

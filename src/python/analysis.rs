@@ -5,7 +5,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use super::arrays::slice;
+use super::arrays::{PyNumbers, slice};
 use super::runner::run;
 use crate::analysis::edges::{Grid, View};
 use crate::analysis::histogram;
@@ -13,7 +13,6 @@ use crate::analysis::score_model::network::{Examples, Training};
 use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
 use crate::analysis::smoothing::Cells;
-use crate::data::blocks::Numbers;
 use crate::support::linalg::Matrix;
 use crate::support::memory;
 
@@ -21,12 +20,6 @@ type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Table<'py> = PyReadonlyArray2<'py, f64>;
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Labels<'py> = Bound<'py, PyArray1<i32>>;
-
-#[derive(FromPyObject)]
-enum WeightColumn<'py> {
-    Double(Vector<'py>),
-    Single(PyReadonlyArray1<'py, f32>),
-}
 
 /// The fields of the Python class of the same name.
 #[derive(FromPyObject)]
@@ -107,14 +100,11 @@ fn sum_columns<'py>(
     py: Python<'py>,
     cells: PyReadonlyArray1<'_, i32>,
     n_cells: usize,
-    columns: Vec<WeightColumn<'_>>,
+    columns: Vec<PyNumbers<'_>>,
     factors: Option<Table<'_>>,
 ) -> PyResult<Floats<'py>> {
     let cells = slice(&cells)?;
-    let borrowed = columns.iter().map(|column| match column {
-        WeightColumn::Double(values) => slice(values).map(Numbers::Double),
-        WeightColumn::Single(values) => slice(values).map(Numbers::Single),
-    });
+    let borrowed = columns.iter().map(PyNumbers::borrowed);
     let columns: Vec<_> = borrowed.collect::<PyResult<_>>()?;
     let factors = match &factors {
         Some(table) => Some((slice(table)?, table.shape()[1])),

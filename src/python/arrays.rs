@@ -50,11 +50,29 @@ pub fn from_matrix<'py>(py: Python<'py>, matrix: &Matrix) -> Array2<'py> {
     )
 }
 
+#[derive(FromPyObject)]
+pub enum PyNumbers<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+impl PyNumbers<'_> {
+    pub fn borrowed(&self) -> PyResult<Numbers<'_>> {
+        match self {
+            Self::Double(values) => slice(values).map(Numbers::Double),
+            Self::Single(values) => slice(values).map(Numbers::Single),
+        }
+    }
+}
+
 #[pyfunction]
-fn first_non_finite(py: Python<'_>, values: PyReadonlyArray1<'_, f64>) -> PyResult<Option<usize>> {
-    let values = slice(&values)?;
+fn first_non_finite(py: Python<'_>, values: PyNumbers<'_>) -> PyResult<Option<usize>> {
+    let values = values.borrowed()?;
     run(py, None, values.len() / 4, |_| {
-        Ok(parallel::first_failure(values, f64::is_finite))
+        Ok(match values {
+            Numbers::Double(values) => parallel::first_failure(values, f64::is_finite),
+            Numbers::Single(values) => parallel::first_failure(values, f32::is_finite),
+        })
     })
 }
 

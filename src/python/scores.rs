@@ -14,18 +14,15 @@ use crate::support::parallel::Control;
 /// `scorebin._scores.measure.frame.Rows`: scores, weights and the threads to use on them.
 #[derive(FromPyObject)]
 pub struct PyRows<'py> {
-    scores: PyReadonlyArray2<'py, f64>,
+    blocks: Vec<PyBlock<'py>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
     n_threads: Option<usize>,
 }
 
-impl<'py> PyRows<'py> {
-    pub fn py(&self) -> Python<'py> {
-        self.scores.py()
-    }
-
-    pub fn len(&self) -> usize {
-        self.scores.shape()[0]
+impl PyRows<'_> {
+    pub fn borrowed(&self) -> PyResult<Rows<'_>> {
+        let weights = self.weights.as_ref().map(slice).transpose()?;
+        Ok(Rows::of_blocks(to_blocks(&self.blocks)?, weights)?)
     }
 
     /// Runs a job that takes about `cost` nanoseconds for each score.
@@ -34,19 +31,16 @@ impl<'py> PyRows<'py> {
         cost: usize,
         job: impl FnOnce(Rows, &Control) -> crate::Result<T> + Send,
     ) -> PyResult<T> {
-        let weights = self.weights.as_ref().map(slice).transpose()?;
-        let rows = Rows::new(slice(&self.scores)?, self.scores.shape()[1], weights)?;
-        let cost = self.scores.len().saturating_mul(cost);
-        run(self.scores.py(), self.n_threads, cost, |control| {
-            job(rows, control)
-        })
+        let rows = self.borrowed()?;
+        let cost = (rows.len() * rows.n_columns()).saturating_mul(cost);
+        Python::attach(|py| run(py, self.n_threads, cost, |control| job(rows, control)))
     }
 }
 
 /// The fields of `scorebin._scores.measure.frame.Frame` that the core reads.
 #[derive(FromPyObject)]
 pub struct PyFrame<'py> {
-    matrix: PyReadonlyArray2<'py, f64>,
+    pub matrix: PyReadonlyArray2<'py, f64>,
     loadings: PyReadonlyArray2<'py, f64>,
     n_nuisance: usize,
     prior_root: PyReadonlyArray2<'py, f64>,
@@ -90,7 +84,7 @@ fn frame<'py>(
         prior: prior.as_ref().map(to_matrix),
         rank_rtol,
     };
-    let frame = rows.run(1 + rows.scores.shape()[1] / 16, |rows, control| {
+    let frame = rows.run(1 + rows.borrowed()?.n_columns() / 16, |rows, control| {
         Frame::new(&rows, &options, control)
     })?;
     Ok(FrameFields {

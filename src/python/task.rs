@@ -91,9 +91,11 @@ impl<'py> Task<'py> {
         merging: Merging,
         job: impl FnOnce(&Problem, &mut [i32], &Control) -> crate::Result<T> + Send,
     ) -> PyResult<(Bound<'py, PyArray1<i32>>, T)> {
-        labelling(self.rows.py(), self.rows.len(), |labels| {
-            self.run_merged(merging, |problem, control| job(problem, labels, control))
-        })
+        labelling(
+            self.frame.matrix.py(),
+            self.rows.borrowed()?.len(),
+            |labels| self.run_merged(merging, |problem, control| job(problem, labels, control)),
+        )
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use pulp::Simd;
-
 use super::band::Band;
 use super::partition::Partition;
 use crate::Result;
@@ -21,6 +19,8 @@ const BAND_SHARE: f64 = 0.12;
 const STEPS_PER_BAND: usize = 20;
 /// On a smaller table the working set costs more than it saves.
 const BAND_FROM_ROWS_PER_BIN: usize = 500;
+/// Labels that are compared at once, for a bit each.
+const RUN: usize = 64;
 
 /// When to stop stepping.
 #[derive(Debug, Clone, Copy)]
@@ -33,7 +33,7 @@ pub struct Limits {
 /// Moves the rows that `rule` puts elsewhere, and returns how many moved. No bin is emptied.
 ///
 /// Unless `margins` is empty, it gets each row's extra distance to its second nearest bin.
-fn relabel(
+pub fn relabel(
     table: &Table,
     partition: &mut Partition,
     rule: &Rule,
@@ -58,48 +58,44 @@ fn relabel(
     Ok(partition.moves - before)
 }
 
-#[pulp::with_simd(find_changes = crate::support::width::arch())]
-#[inline(always)]
-fn find_changes_with<S: Simd>(
-    simd: S,
+fn find_changes(
     table: &Table,
     labels: &[Label],
     rule: &Rule,
     tiles: Range<usize>,
     margins: Option<&mut [f32]>,
 ) -> Vec<(u32, Label)> {
-    let mut changes = Vec::with_capacity(128);
-    let mut margins = margins.unwrap_or_default().chunks_mut(TILE);
-    for tile in tiles {
-        let nearest = rule.label_tile(simd, table.lanes(tile), margins.next());
-        let mut note = |at: usize| changes.push(((tile * TILE + at) as u32, nearest[at]));
-        if let Some(held) = labels[tile * TILE..].first_chunk::<TILE>() {
-            let mut differing = differences(held, &nearest);
-            while differing != 0 {
-                let bit = differing.trailing_zeros() as usize;
-                note(4 * (15 - bit % 16) + bit / 16);
-                differing &= differing - 1;
-            }
-        } else {
-            let held = &labels[tile * TILE..];
-            (0..held.len())
-                .filter(|&at| held[at] != nearest[at])
-                .for_each(note);
+    let first = tiles.start * TILE;
+    let held = &labels[first..table.len().min(tiles.end * TILE)];
+    let (mut nearest, mut changes) = (vec![0; held.len()], Vec::with_capacity(128));
+    rule.assign_from(
+        table,
+        tiles.start,
+        &mut nearest,
+        margins.unwrap_or_default(),
+    );
+    let mut note = |at: usize| changes.push(((first + at) as u32, nearest[at]));
+    let (whole, rest) = held.as_chunks::<RUN>();
+    for (run, (held, nearest)) in whole.iter().zip(nearest.as_chunks().0).enumerate() {
+        let mut differing = differences(held, nearest);
+        while differing != 0 {
+            let bit = differing.trailing_zeros() as usize;
+            note(run * RUN + 4 * (15 - bit % 16) + bit / 16);
+            differing &= differing - 1;
         }
     }
+    (held.len() - rest.len()..held.len())
+        .filter(|&at| held[at] != nearest[at])
+        .for_each(note);
     changes
 }
 
 /// Compares four labels a word, and sets bit `16 * (at % 4) + 15 - at / 4` where they differ.
 #[inline(always)]
-fn differences(a: &[Label; TILE], b: &[Label; TILE]) -> u64 {
+fn differences(a: &[Label; RUN], b: &[Label; RUN]) -> u64 {
     const TOPS: u64 = 0x8000_8000_8000_8000;
-    let word = |labels: &[Label; 4]| {
-        labels
-            .iter()
-            .rev()
-            .fold(0, |word, &label| word << 16 | u64::from(label))
-    };
+    let word =
+        |labels: &[Label; 4]| u64::from_le_bytes(bytemuck::cast(labels.map(Label::to_le_bytes)));
     let mut bits = 0;
     for (index, (a, b)) in a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate() {
         // Labels are below 2^15, so the sum reaches a field's top bit exactly if they differ.
@@ -108,43 +104,53 @@ fn differences(a: &[Label; TILE], b: &[Label; TILE]) -> u64 {
     bits
 }
 
-/// As [`accelerate`], but on a large table most steps look only at the rows near a boundary.
+/// Labels a table by `rule` and goes on as [`accelerate`] does, until steps gain less than the
+/// `share` of the table's noise. On a large table, most look only at the rows near a boundary.
 ///
-/// Returns whether further steps are known to be pointless.
+/// Also returns whether further steps are known to be pointless.
 pub fn converge(
     table: &Table,
-    partition: &mut Partition,
+    rule: &Rule,
     objective: &dyn Objective,
-    limits: Limits,
+    (max_steps, share): (usize, f64),
     control: &Control,
-) -> Result<bool> {
-    if table.len() < BAND_FROM_ROWS_PER_BIN * partition.sums.n_bins() || limits.max_steps < 6 {
-        return accelerate(table, partition, objective, limits, control).map(|_| false);
-    }
-    let mut margins = Buffer::zeros(table.len());
+) -> Result<(Partition, bool)> {
+    let n_bins = rule.n_bins();
+    let is_banded = table.len() >= BAND_FROM_ROWS_PER_BIN * n_bins && max_steps >= 4;
+    let mut margins = Buffer::zeros(if is_banded { table.len() } else { 0 });
+    let mut partition =
+        Partition::new(table, rule.assign_with_margins(table, &mut margins), n_bins);
     let (mut value, mut metric) = objective.value_and_metric(&partition.sums);
-    for steps in parallel::ranges(limits.max_steps, STEPS_PER_BAND) {
-        relabel(
-            table,
-            partition,
-            &Rule::new(partition.sums.means(), metric),
-            &mut margins,
+    let min_gain = share * objective.noise(value, n_bins, table);
+    let limits = |max_steps| Limits {
+        max_steps,
+        min_gain,
+    };
+    if !is_banded {
+        accelerate(table, &mut partition, objective, limits(max_steps), control)?;
+        return Ok((partition, false));
+    }
+    for steps in parallel::ranges(max_steps, STEPS_PER_BAND) {
+        if steps.start > 0 {
+            let rule = objective.rough_rule(partition.sums.means(), metric, value);
+            relabel(table, &mut partition, &rule, &mut margins, control)?;
+        }
+        let mut band = Band::new(table, &partition, &margins, BAND_SHARE);
+        accelerate(
+            &band.table,
+            &mut band.partition,
+            objective,
+            limits(steps.len()),
             control,
         )?;
-        let mut band = Band::new(table, partition, &margins, BAND_SHARE);
-        let inner = Limits {
-            max_steps: steps.len() - 1,
-            ..limits
-        };
-        accelerate(&band.table, &mut band.partition, objective, inner, control)?;
-        band.write_back(partition);
+        band.write_back(&mut partition);
         let before = value;
         (value, metric) = objective.value_and_metric(&partition.sums);
-        if value - before <= limits.min_gain * STEPS_PER_BAND as f64 {
-            return Ok(true);
+        if value - before <= min_gain * steps.len() as f64 {
+            return Ok((partition, true));
         }
     }
-    Ok(false)
+    Ok((partition, false))
 }
 
 /// Steps with Nesterov's momentum, which crosses flat landscapes many times faster than plain
@@ -166,7 +172,7 @@ pub fn accelerate(
         let moved = relabel(
             table,
             partition,
-            &Rule::new(centres, metric),
+            &objective.rough_rule(centres, metric, value),
             &mut [],
             control,
         )?;
@@ -265,22 +271,10 @@ mod tests {
 
     #[test]
     fn steps_on_a_working_set_keep_the_sums_of_the_whole_table() {
-        let (table, criterion, mut partition) = example(0, 6000, 0.1, &[]);
-        let (start, limits) = (
-            criterion.value(&partition.sums),
-            Limits {
-                max_steps: 100,
-                min_gain: 1e-9,
-            },
-        );
-        converge(
-            &table,
-            &mut partition,
-            &criterion,
-            limits,
-            &Control::default(),
-        )
-        .unwrap();
+        let (table, criterion, start) = example(0, 6000, 0.1, &[]);
+        let (rule, start) = (criterion.rule(&start.sums), criterion.value(&start.sums));
+        let (partition, _) =
+            converge(&table, &rule, &criterion, (100, 1e-6), &Control::default()).unwrap();
         let rebuilt = Sums::of(&table, &partition.labels, 5);
         assert_eq!(rebuilt.counts, partition.sums.counts);
         assert!((&rebuilt.moments - partition.sums.moments).amax() < 1e-12);

@@ -3,7 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::exchange::Outcome;
-use super::lloyd::{Limits, converge};
+use super::lloyd::converge;
 use super::partition::Partition;
 use super::search::{Search, stream};
 use crate::Result;
@@ -59,11 +59,6 @@ fn jolted(
     for (mut centre, apart) in centres.column_iter_mut().zip(separations) {
         centre.apply(|value| *value += size * apart * random.random_range(-1.0..1.0));
     }
-    let mut partition = Partition::by_rule(table, &Rule::new(centres, metric));
-    let limits = Limits {
-        max_steps: MAX_STEPS,
-        min_gain: 0.05 * criterion.noise(outcome.value, problem.n_bins, table),
-    };
-    converge(table, &mut partition, &criterion, limits, control)?;
-    Ok(partition)
+    let rule = criterion.rough_rule(centres, metric, outcome.value);
+    Ok(converge(table, &rule, &criterion, (MAX_STEPS, 0.05), control)?.0)
 }

@@ -107,10 +107,6 @@ impl Strategy {
         search.seed = search.seed.wrapping_add(restart as u64);
         let may_shake =
             !self.is_limited() && search.tuning.jolt_batches > 0 && shake::pays(problem);
-        if may_shake {
-            // Jolts take over from fresh starts, for as many batches.
-            search.tuning.max_batches = search.tuning.max_batches.min(search.tuning.jolt_batches);
-        }
         let may_move_rows = exchange.max_scans > 0;
         let given = self.initial_labels.as_ref().filter(|_| restart == 0);
         let mut field = Vec::from_iter(given.map(|labels| {

@@ -5,5 +5,6 @@ pub mod error;
 pub mod linalg;
 pub mod memory;
 pub mod parallel;
+pub mod precision;
 pub mod simd;
 pub mod width;

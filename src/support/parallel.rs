@@ -135,7 +135,10 @@ pub fn ranges(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The position of the first value that does not pass a cheap test.
-pub fn first_failure(values: &[f64], passes: impl Fn(f64) -> bool + Sync) -> Option<usize> {
+pub fn first_failure<T: Copy + Sync>(
+    values: &[T],
+    passes: impl Fn(T) -> bool + Sync,
+) -> Option<usize> {
     let failed_at = AtomicUsize::new(usize::MAX);
     map(ranges(values.len(), 1 << 16), |range| {
         let chunk = &values[range.clone()];

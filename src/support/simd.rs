@@ -179,7 +179,7 @@ impl<S: Simd> Pack<S> {
 
     /// Two [`dot`](Self::dot)s at once, which load the tile once and keep twice the work in flight.
     #[inline(always)]
-    pub fn dot_pair(
+    fn dot_pair(
         simd: S,
         tile: &[Lane],
         pack: usize,
@@ -230,8 +230,9 @@ pub fn project_with<S: Simd>(simd: S, tile: &[Lane], matrix: &Matrix, output: &m
 }
 
 /// Lays up to a tile of row-major `rows` into one lane a column. Missing rows become zeros.
+#[pulp::with_simd(transpose = crate::support::width::arch())]
 #[inline(always)]
-pub fn transpose<T: Copy + Into<f64>>(rows: &[T], tile: &mut [Lane]) {
+pub fn transpose_with<S: Simd, T: Copy + Into<f64>>(_simd: S, rows: &[T], tile: &mut [Lane]) {
     #[inline(always)]
     fn fixed<const WIDTH: usize>(rows: &[impl Copy + Into<f64>], tile: &mut [Lane]) {
         let (rows, tile) = (&rows[..TILE * WIDTH], &mut tile[..WIDTH]);
@@ -248,10 +249,17 @@ pub fn transpose<T: Copy + Into<f64>>(rows: &[T], tile: &mut [Lane]) {
         (true, 2) => fixed::<2>(rows, tile),
         (true, 3) => fixed::<3>(rows, tile),
         (true, 4) => fixed::<4>(rows, tile),
-        (is_full, _) => {
-            if !is_full {
-                tile.fill(Lane::ZERO);
+        (true, _) => {
+            for (at, eight) in rows.chunks_exact(8 * width).enumerate() {
+                let rows: [&[T]; 8] = std::array::from_fn(|row| &eight[row * width..][..width]);
+                for (column, lane) in tile.iter_mut().enumerate() {
+                    lane.0.as_chunks_mut().0[at] =
+                        std::array::from_fn::<_, 8, _>(|row| rows[row][column].into());
+                }
             }
+        }
+        _ => {
+            tile.fill(Lane::ZERO);
             for (row, values) in rows.chunks_exact(width).take(TILE).enumerate() {
                 for (lane, &value) in tile.iter_mut().zip(values) {
                     lane.0[row] = value.into();
@@ -259,4 +267,19 @@ pub fn transpose<T: Copy + Into<f64>>(rows: &[T], tile: &mut [Lane]) {
             }
         }
     }
+}
+
+/// Asks for some values to be brought into the cache, so that memory works while the core does.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        for value in values.iter().step_by((64 / size_of::<T>()).max(1)) {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                std::ptr::from_ref(value).cast(),
+            );
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
 }

@@ -41,9 +41,13 @@ class Table(NamedTuple):
     epsilon: float
     """The machine epsilon of the coarsest float type that the numbers came in."""
 
+    @property
+    def blocks(self) -> list[NDArray[Any]]:
+        return [self.values]
+
 
 class HeldTable(NamedTuple):
-    """A `Table` in the caller's own layout and precision, whose numbers may not be finite."""
+    """A `Table` in the caller's own layout and precision. Only `finite` checks its numbers."""
 
     blocks: list[NDArray[Any]]
     names: tuple[str, ...] | None
@@ -53,10 +57,11 @@ class HeldTable(NamedTuple):
     def n_columns(self) -> int:
         return sum(block.shape[1] for block in self.blocks)
 
-    def checked(self, name: str = "scores") -> Table:
-        values = joined(self.blocks)
-        check_finite(values, name, self.names)
-        return Table(values, self.names, max(self.epsilon, rounding_of(values)))
+    def finite(self, name: str = "scores") -> "HeldTable":
+        """Refuse a NaN or an infinity, and find how the numbers were rounded."""
+        if any(_core.first_non_finite(block.reshape(-1)) is not None for block in self.blocks):
+            check_finite(joined(self.blocks), name, self.names)
+        return self._replace(epsilon=max(self.epsilon, rounding_of(self.blocks)))
 
 
 def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None = None) -> Table:
@@ -65,7 +70,8 @@ def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None
     With ``columns``, a table that has names is matched by name, and any other must have that
     many columns.
     """
-    return hold_table(values, name, columns).checked(name)
+    blocks, names, epsilon = hold_table(values, name, columns).finite(name)
+    return Table(joined(blocks), names, epsilon)
 
 
 def hold_table(values: Any, name: str, columns: Sequence[str] | None) -> HeldTable:

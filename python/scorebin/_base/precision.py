@@ -3,9 +3,12 @@
 Rounding must not count as a direction of the scores. A few dozen rows are enough to tell.
 """
 
+from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorebin._base.types import Floats
 
@@ -18,9 +21,9 @@ _COARSEST = 2e-3
 _FEWEST_VALUES = 16
 
 
-def rounding_of(table: Floats) -> float:
+def rounding_of(blocks: Sequence[NDArray[Any]]) -> float:
     """The relative spacing of a table that went through float32 or text; zero if it did not."""
-    probe = table[:: len(table) // _PROBE_ROWS + 1]
+    probe = np.hstack([one[:: len(one) // _PROBE_ROWS + 1] for one in blocks], dtype=np.float64)
     return FLOAT32_EPSILON if _was_float32(probe) else _decimal_spacing(probe)
 
 

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from scorebin import _core as core
-from scorebin._base.arrays import check_same_rows, named_columns, packed, pandas_index, snapshot
+from scorebin._base.arrays import (
+    check_same_rows,
+    joined,
+    named_columns,
+    packed,
+    pandas_index,
+    snapshot,
+)
 from scorebin._base.input import as_bin_amounts, as_bin_values, as_labels, as_vector
 from scorebin._base.settings import as_number, listed
 from scorebin._base.threads import serial_blas
@@ -79,7 +86,8 @@ class TemplateModel(Value):
         bounds: Bounds | None = None,
     ) -> None:
         schema = as_schema(names)
-        slopes, labels, epsilon = score_table(templates, schema, "templates")
+        blocks, labels, epsilon = score_table(templates, schema, "templates")
+        slopes = joined(blocks)
         self._set(templates=snapshot(slopes), names=schema.parameters if schema else labels)
         first = next(iter(templates.values())) if isinstance(templates, dict) else templates
         self._set(_bin_index=pandas_index(first))

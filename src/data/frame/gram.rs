@@ -59,7 +59,7 @@ fn chunk_gram_with<S: Simd>(
                     .for_each(|weight| *weight = weight.abs());
             }
             if let Some(basis) = pass.basis {
-                rows.load_scores(start, &mut raw);
+                rows.scores.load(start, &mut raw);
                 // A row without weight may be large enough to overflow in these coordinates.
                 for lane in &mut raw {
                     for (value, &weight) in lane.0.iter_mut().zip(&weights.0) {
@@ -68,7 +68,7 @@ fn chunk_gram_with<S: Simd>(
                 }
                 project_with(simd, &raw, basis, tile);
             } else {
-                rows.load_scores(start, tile);
+                rows.scores.load(start, tile);
             }
         }
         for j in 0..size {

@@ -232,12 +232,12 @@ impl Moments<'_> {
     fn largest_entries(&self) -> Vector {
         let prior = &self.prior_root;
         let mut largest = Vector::from_fn(prior.ncols(), |column, _| prior.column(column).amax());
-        for (scores, weight) in self.rows.iter(0..self.rows.len()) {
-            let factor = (weight.abs() / self.total_weight).sqrt();
+        self.rows.each(0..self.rows.len(), |row, scores| {
+            let factor = (self.rows.weight(row).abs() / self.total_weight).sqrt();
             for (largest, score) in largest.iter_mut().zip(scores) {
                 *largest = largest.max(factor * score.abs());
             }
-        }
+        });
         largest
     }
 }

@@ -44,17 +44,17 @@ fn short_hash(row: &[f64]) -> u32 {
 
 /// The number of distinct rows that carry weight, counted no further than `enough`.
 pub fn count_distinct(rows: &Rows, enough: usize) -> usize {
-    let mut seen = Seen::default();
+    let (mut seen, mut buffer) = (Seen::default(), Vec::new());
     for row in (0..rows.len()).filter(|&row| rows.weight(row) != 0.0) {
         if seen.0.len() >= enough {
             break;
         }
         let met = Met {
-            hash: short_hash(rows.row(row)),
+            hash: short_hash(rows.scores.row_major(row..row + 1, &mut buffer)),
             row: row as u32,
             place: 0,
         };
-        seen.place(met, |first| rows.row(first) == rows.row(row));
+        seen.place(met, |first| rows.scores.are_equal(first, row));
     }
     seen.0.len()
 }
@@ -83,9 +83,8 @@ pub fn number_distinct(
     let mut slots = Buffer::<u32>::zeros(rows.len());
     let chunks = parallel::ranges(rows.len(), CHUNK);
     parallel::map(slots.chunks_mut(CHUNK).zip(chunks), |(slots, range)| {
-        for (slot, (row, _)) in slots.iter_mut().zip(rows.iter(range)) {
-            *slot = short_hash(row);
-        }
+        let first = range.start;
+        rows.each(range, |row, scores| slots[row - first] = short_hash(scores));
     });
     // Two bit sets, "met" and "met again", clear most rows without the cost of a hash table.
     let n_words = (rows.len() / 6).next_power_of_two();
@@ -113,7 +112,7 @@ pub fn number_distinct(
                 place: count,
             };
             seen.place(met, |first| {
-                rows.row(first) == rows.row(row)
+                rows.scores.are_equal(first, row)
                     && within.is_none_or(|labels| labels[first] == labels[row])
             })
         } else {

@@ -246,7 +246,7 @@ impl<'a> Problem<'a> {
             return Ok(());
         };
         if places.contains(&ABSENT) {
-            rule().predict(&(&self.rows).into(), &self.frame.matrix, output, control)?;
+            rule().predict(&self.rows.scores, &self.frame.matrix, output, control)?;
         }
         let chunks = output.chunks_mut(1 << 16).zip(places.chunks(1 << 16));
         parallel::map(chunks, |(output, places)| {
@@ -296,14 +296,15 @@ fn number_by_heads(heads: &mut [u32]) {
 /// The scores and summed weights of the rows that `places` numbers.
 fn distinct_rows(rows: &Rows, places: &[u32]) -> (Vec<f64>, Vec<f64>) {
     let (mut scores, mut weights) = (Vec::new(), Vec::new());
-    for ((row, weight), &place) in rows.iter(0..rows.len()).zip(places) {
+    rows.each(0..rows.len(), |row, own| {
+        let place = places[row];
         if place as usize == weights.len() {
-            memory::reserve(&mut scores, row.len());
-            scores.extend_from_slice(row);
-            memory::push(&mut weights, weight);
+            memory::reserve(&mut scores, own.len());
+            scores.extend_from_slice(own);
+            memory::push(&mut weights, rows.weight(row));
         } else if place != ABSENT {
-            weights[place as usize] += weight;
+            weights[place as usize] += rows.weight(row);
         }
-    }
+    });
     (scores, weights)
 }

@@ -75,7 +75,9 @@ impl Search {
         for &larger in &tables[1..] {
             // On a flat landscape only a table's own rows tell its optima apart, so many get a few
             // steps on it. The optima differ less as the table grows, and fewer are needed.
-            let crowd = (4e6 / larger.len() as f64).sqrt().min(4.0);
+            let crowd = (self.tuning.crowded_rows / larger.len() as f64)
+                .sqrt()
+                .min(4.0);
             let places = (self.n_starts as f64 * crowd).ceil() as usize;
             if larger.len() < table.len() {
                 field = advance(field, places, stage(larger), self.tuning.steps_per_stage)?;

@@ -48,7 +48,8 @@ impl ProbeRows {
     }
 
     fn labelling(&self, candidate: &Candidate) -> ProbeLabels {
-        let (labels, margins) = candidate.rule.assign_with_margins(&self.0);
+        let mut margins = vec![0.0; self.0.len()];
+        let labels = candidate.rule.assign_with_margins(&self.0, &mut margins);
         // The bits of a margin sort as it does, so the largest key holds the farthest row.
         let mut keys = vec![0_u64; candidate.rule.n_bins()];
         for (row, (&label, margin)) in labels.iter().zip(margins).enumerate() {

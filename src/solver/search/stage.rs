@@ -9,7 +9,7 @@ use crate::measure::criterion::Objective;
 use crate::measure::rule::Rule;
 use crate::measure::sums::Sums;
 use crate::solver::Partition;
-use crate::solver::lloyd::{Limits, converge};
+use crate::solver::lloyd::converge;
 use crate::solver::tuning::SearchTuning;
 use crate::support::linalg::Matrix;
 use crate::support::parallel::Control;
@@ -61,21 +61,13 @@ impl Stage<'_> {
     }
 
     fn converge(&self, rule: &Rule, precision: Precision) -> Result<(Candidate, Sums)> {
-        let mut partition = Partition::by_rule(self.table, rule);
-        let start = self.objective.value_and_metric(&partition.sums).0;
-        let limits = Limits {
-            max_steps: self.max_steps,
-            min_gain: self.noise(start) * precision.0,
-        };
-        let is_settled = converge(
-            self.table,
-            &mut partition,
-            self.objective,
-            limits,
-            self.control,
-        )?;
+        let limits = (self.max_steps, precision.0);
+        let (partition, is_settled) =
+            converge(self.table, rule, self.objective, limits, self.control)?;
         let (value, metric) = self.objective.value_and_metric(&partition.sums);
-        let rule = Rule::new(partition.sums.means(), metric);
+        let rule = self
+            .objective
+            .rough_rule(partition.sums.means(), metric, value);
         Ok((
             Candidate {
                 value,

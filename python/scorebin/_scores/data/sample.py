@@ -6,9 +6,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scorebin._base.arrays import check_same_rows, named_columns, snapshot
-from scorebin._base.input import Table, as_table, as_weights, column_positions
+from scorebin import _core
+from scorebin._base.arrays import check_same_rows, joined, named_columns, snapshot
+from scorebin._base.input import (
+    HeldTable,
+    Table,
+    as_table,
+    as_weights,
+    column_positions,
+    hold_table,
+)
 from scorebin._base.types import Floats
 from scorebin._base.value import Value
 from scorebin._scores.data.provenance import ScoreProvenance, as_provenance
@@ -42,13 +51,16 @@ class ScoreSample(Value):
         The machine epsilon of the coarsest float type that the scores came in.
     """
 
-    scores: Floats
     if not TYPE_CHECKING:
-        weights: Floats  # The property below, as a field, so that `dataclasses.replace` keeps it.
+        # The properties below, as fields, so that `dataclasses.replace` keeps them.
+        scores: Floats
+        weights: Floats
     given_weights: Floats | None = field(init=False)
     provenance: ScoreProvenance
     schema: ScoreSchema | None
     epsilon: float = field(init=False)
+    if TYPE_CHECKING:
+        _blocks: list[NDArray[Any]]
 
     def __init__(
         self,
@@ -67,17 +79,20 @@ class ScoreSample(Value):
                 f"reference_point has {np.size(point)} entries"
             )
         table = score_table(scores, schema)
-        given = as_weights(weights, len(table.values))
-        self._fill(
-            table._replace(values=snapshot(table.values)),
-            None if given is None else snapshot(given),
-            schema,
-            provenance,
-        )
+        self._fill(table, as_weights(weights, len(table.blocks[0])), schema, provenance)._own(None)
+
+    def _own(self, n_threads: int | None) -> "ScoreSample":
+        """Replace the caller's arrays by read-only copies."""
+        scores, weights = _core.pack(self._blocks, n_threads), self.given_weights
+        scores.flags.writeable = False
+        weights = None if weights is None else snapshot(weights, n_threads)
+        self._set(_blocks=[scores], scores=scores, given_weights=weights)
+        vars(self).pop("weights", None)
+        return self
 
     def _fill(
         self,
-        table: Table,
+        table: Table | HeldTable,
         weights: Floats | None,
         schema: ScoreSchema | None,
         provenance: ScoreProvenance | None,
@@ -85,7 +100,7 @@ class ScoreSample(Value):
         if schema is None and table.names is not None:
             schema = ScoreSchema(table.names)
         self.__dict__.update(
-            scores=table.values,
+            _blocks=table.blocks,
             given_weights=weights,
             provenance=as_provenance(provenance),
             schema=schema,
@@ -94,36 +109,44 @@ class ScoreSample(Value):
         return self
 
     @cached_property
+    def scores(self) -> Floats:
+        """The scores, as float64 rows."""
+        return joined(self._blocks)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """That of `scores`, which a fit never needs to pack."""
+        return len(self._blocks[0]), sum(block.shape[1] for block in self._blocks)
+
+    @cached_property
     def weights(self) -> Floats:
         """The weight of each row."""
         if self.given_weights is not None:
             return self.given_weights
-        ones = np.ones(len(self.scores))
+        ones = np.ones(self._shape[0])
         ones.flags.writeable = False  # No fit would see an edit.
         return ones
 
     def _summary(self) -> dict[str, object]:
         return {
-            "n_rows": self.scores.shape[0],
-            "n_columns": self.scores.shape[1],
+            "n_rows": self._shape[0],
+            "n_columns": self._shape[1],
             "weighted": self.given_weights is not None,
             "parameters": self.schema and self.schema.parameters,
             "provenance": self.provenance.kind,
         }
 
 
-def score_table(scores: Any, schema: ScoreSchema | None, name: str = "scores") -> Table:
+def score_table(scores: Any, schema: ScoreSchema | None, name: str = "scores") -> HeldTable:
     """Check scores that ``schema`` names: it picks from a frame, or renames an unrelated one."""
-    if schema is None:
-        return as_table(scores, name)
-    by_name = named_columns(scores, name)
-    if by_name is not None and set(schema.parameters).isdisjoint(map(str, by_name)):
+    by_name = schema and named_columns(scores, name)
+    if schema and by_name and set(schema.parameters).isdisjoint(map(str, by_name)):
         scores = dict(enumerate(by_name.values()))
-    return as_table(scores, name, columns=schema.parameters)
+    return hold_table(scores, name, schema.parameters if schema else None).finite(name)
 
 
 def borrow_sample(
-    table: Table,
+    table: Table | HeldTable,
     weights: Floats | None,
     schema: ScoreSchema | None = None,
     provenance: ScoreProvenance | None = None,
@@ -146,8 +169,8 @@ def as_sample(
     schema = as_schema(schema)
     if not isinstance(scores, ScoreSample):
         check_same_rows({"scores": scores, "weights": weights})
-        table = as_table(scores, columns=None if schema is None else schema.parameters)
-        return borrow_sample(table, as_weights(weights, len(table.values)), schema, provenance)
+        held = hold_table(scores, "scores", schema.parameters if schema else None).finite()
+        return borrow_sample(held, as_weights(weights, len(held.blocks[0])), schema, provenance)
 
     if weights is not None or provenance is not None:
         extra = "provenance" if weights is None else "weights"

@@ -60,7 +60,7 @@ def efficient_score_bound(
     return EfficientScoreBound(
         upper_bound=value + frame.objective_offset,
         labels=ceiling["labels"],
-        efficient_scores=task.rows.scores @ tilted,
+        efficient_scores=task.sample.scores @ tilted,
         n_bins=n_bins,
         interest=frame.interest,
         retention=math.exp(value / frame.n_counted),

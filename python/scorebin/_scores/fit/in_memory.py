@@ -46,10 +46,10 @@ def fit_in_memory(
         held = as_sample(
             materialize(validation, provider, training=source)[0], schema=sample.schema
         )
-        if held.scores.shape[1] != sample.scores.shape[1]:
+        if held._shape[1] != sample._shape[1]:
             raise ContractError(
-                f"validation has {held.scores.shape[1]} score columns, but the source has "
-                f"{sample.scores.shape[1]}"
+                f"validation has {held._shape[1]} score columns, but the source has "
+                f"{sample._shape[1]}"
             )
         check = Task.of(held, task.resolved.criterion, n_bins, rank_rtol, execution)
 

@@ -1,13 +1,12 @@
 """Labelling one table by exact exchange."""
 
+import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from scorebin import _core
-from scorebin._base.arrays import snapshot
-from scorebin._base.input import Table
 from scorebin._base.progress import shows_progress
 from scorebin._base.settings import as_bin_count
 from scorebin._base.types import Labels
@@ -20,7 +19,7 @@ from scorebin._scores.data.config import (
 )
 from scorebin._scores.data.criteria import Criterion, NormalizedTrace
 from scorebin._scores.data.provenance import ScoreProvenance
-from scorebin._scores.data.sample import as_sample, borrow_sample
+from scorebin._scores.data.sample import as_sample
 from scorebin._scores.measure.task import PURITIES, Task, checked_labels
 from scorebin._scores.results.partition import PartitionResult
 from scorebin._scores.rule.quantizer import rule_from_exchange
@@ -180,11 +179,8 @@ def _among_rules(
 
 def _with_own_rows(task: Task) -> Task:
     """Copy borrowed rows, which the caller may change before a report is read."""
-    sample, rows = task.sample, task.rows
-    weights = None if rows.weights is None else snapshot(rows.weights, rows.n_threads)
-    rows = rows._replace(scores=snapshot(rows.scores, rows.n_threads), weights=weights)
-    table = Table(rows.scores, None, sample.epsilon)
-    own = borrow_sample(table, weights, sample.schema, sample.provenance)
+    own = copy.copy(task.sample)._own(task.rows.n_threads)
+    rows = task.rows._replace(blocks=own._blocks, weights=own.given_weights)
     return task._replace(sample=own, rows=rows)
 
 

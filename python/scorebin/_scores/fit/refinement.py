@@ -177,7 +177,7 @@ def _searched(step: _Step, task: Task, blend: float) -> Quantizer:
     labels = rule._predict(task.rows)
     rough = task.binned(labels)
     scales = exact.weights / np.where(rough.shares > 0, rough.weights, np.inf)
-    scores = task.rows.scores + (exact.means - rough.means)[labels]
+    scores = task.sample.scores + (exact.means - rough.means)[labels]
     nudged = with_rows(task.sample, scores, task.sample.weights * scales[labels])
     task = _with_sample(task, nudged)
     if not task.frame.interest:

@@ -1,12 +1,14 @@
 """The default profiled fit: candidate rules, judged on rows that did not fit them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scorebin import _core
+from scorebin._base.arrays import joined
 from scorebin._base.input import Table
 from scorebin._base.progress import counted
 from scorebin._base.types import Floats, Labels
@@ -40,6 +42,8 @@ class SelectionTuning(NamedTuple):
     most_splits: int = 4
     enough_held_out: int = 4_000
     """A small table is halved again and again, until so many rows have been held out."""
+    large_job: float = 1e7
+    """From so many rows times bins times columns on, the candidates are fitted only once."""
 
 
 TUNING = SelectionTuning()
@@ -54,8 +58,8 @@ class _Candidate(NamedTuple):
     metric: Floats
 
     def labels(self, task: Task) -> Labels:
-        scores, _, n_threads = task.rows
-        return _core.predict([scores], n_threads, self.frame.matrix, self.centres, self.metric)
+        blocks, _, n_threads = task.rows
+        return _core.predict(blocks, n_threads, self.frame.matrix, self.centres, self.metric)
 
     def refitted(self, task: Task) -> "_Candidate":
         there, back = (
@@ -102,7 +106,7 @@ class _Validation:
         return HeldOutRetention(
             retention=float(self.means[index]),
             standard_error=float(np.maximum(error, scatter)),
-            method="validation" if len(errors) == 1 else "cross_validation",
+            method="cross_validation",
             candidates=dict(zip(blends, self.means.tolist(), strict=True)),
             blend=blends[index],
         )
@@ -119,12 +123,15 @@ def select_profiled_rule(task: Task, check: Task | None, execution: ExecutionCon
     finals = validation.folds[0][0]
     if check is None:
         # On a large table the whole path is too slow to repeat, and a half's rule a close start.
-        finals = _candidates(task) if len(task.rows.scores) <= TUNING.largest_half else []
+        is_small = task.sample._shape[0] <= TUNING.largest_half
+        finals = _candidates(task) if is_small and not _is_large(task) else []
 
     # Held-out figures are noisy, and a refit can land on a fragile rule. So a rule is worth what
     # its own rows say will survive, but no more than its held-out retention allows.
     order = np.argsort(-validation.means.round(TUNING.tie_digits), kind="stable").tolist()
     figures = [validation.held_out(index) for index in range(len(order))]
+    if check is not None:
+        figures = [replace(one, method="validation") for one in figures]
     allowed = [one.retention + TUNING.refuting_errors * one.standard_error for one in figures]
     worths: list[tuple[float, int, _Candidate]] = []
     for index in order:
@@ -191,33 +198,39 @@ def _clear_of_outliers(task: Task, fit: Callable[[Task], list[_Candidate]]) -> l
         if not outliers:
             break
         given = task.rows.weights
-        weights = np.ones(len(task.rows.scores)) if given is None else given.copy()
+        weights = np.ones(task.sample._shape[0]) if given is None else given.copy()
         weights[outliers] = 0
         task = task._replace(rows=task.rows._replace(weights=weights))
         field = fit(task)
     return field
 
 
+def _is_large(task: Task) -> bool:
+    return task.sample._shape[0] * task.n_bins * task.frame.rank > TUNING.large_job
+
+
 def _halves(task: Task) -> Iterator[tuple[Task, Task]]:
     weights, random = task.rows.weights, np.random.default_rng(0)
-    rows = np.arange(len(task.rows.scores)) if weights is None else np.flatnonzero(weights)
+    rows = np.arange(task.sample._shape[0]) if weights is None else np.flatnonzero(weights)
     size = min(len(rows), 2 * TUNING.largest_half)
     for _ in range(min(-(-TUNING.enough_held_out // size), TUNING.most_splits)):
         drawn = rows[random.choice(len(rows), size, replace=False)]
         first, second = (_part(task, np.sort(half)) for half in np.array_split(drawn, 2))
         yield first, second
+        if _is_large(task):
+            return
         yield second, first
 
 
 def _part(task: Task, chosen: NDArray[np.intp]) -> Task:
     """Return some rows, scaled up to the whole weight so that a prior counts as much as before."""
-    scores = task.rows.scores.take(chosen, axis=0)
+    scores = joined([block.take(chosen, axis=0) for block in task.rows.blocks])
     weights = np.ones(len(chosen)) if task.rows.weights is None else task.rows.weights[chosen]
     total = weights.sum()
     if not total > 0:
         raise ContractError("half of the rows have no positive weight")
     weights = weights / total * task.frame.total_weight
-    rows = task.rows._replace(scores=scores, weights=weights)
+    rows = task.rows._replace(blocks=[scores], weights=weights)
     sample = borrow_sample(Table(scores, None, task.sample.epsilon), weights)
     frame = Frame.of(rows, task.resolved, sample.epsilon, None)
     return task._replace(sample=sample, rows=rows, frame=frame)

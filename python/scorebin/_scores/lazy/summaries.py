@@ -39,7 +39,7 @@ class Digest(NamedTuple):
         for sign, sizes in sides.items():
             if sizes is None or sizes.any():
                 plain = resolve_criterion(None, width, None)
-                frame = Frame.of(Rows(sample.scores, sizes, None), plain, 0.0, rank_rtol=0)
+                frame = Frame.of(Rows(sample._blocks, sizes, None), plain, 0.0, rank_rtol=0)
                 root = frame.loadings if frame.rank else rows[0]
                 rows.append(root * math.sqrt(len(root)))
                 shares += [sign * frame.total_weight / len(root)] * len(root)

@@ -1,9 +1,10 @@
 """The core's view of a sample: its rows, and coordinates in which its information is white."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorebin import _core
 from scorebin._base.settings import as_rank_tolerance
@@ -21,13 +22,13 @@ _EPSILON = float(np.finfo(np.float64).eps)
 class Rows(NamedTuple):
     """Checked scores and weights, and the threads to use on them."""
 
-    scores: Floats
+    blocks: list[NDArray[Any]]
     weights: Floats | None
     n_threads: int | None
 
     @classmethod
     def of(cls, sample: ScoreSample, execution: ExecutionConfig | None) -> "Rows":
-        return cls(sample.scores, sample.given_weights, as_execution(execution).n_threads)
+        return cls(sample._blocks, sample.given_weights, as_execution(execution).n_threads)
 
 
 class Frame(NamedTuple):

@@ -40,7 +40,7 @@ class Task(NamedTuple):
         rank_rtol: float | None = None,
         execution: ExecutionConfig | None = None,
     ) -> "Task":
-        resolved = resolve_criterion(criterion, sample.scores.shape[1], sample.schema)
+        resolved = resolve_criterion(criterion, sample._shape[1], sample.schema)
         rows = Rows.of(sample, execution)
         frame = Frame.of(rows, resolved, sample.epsilon, rank_rtol)
         return cls(sample, resolved, rows, frame, n_bins)
@@ -54,4 +54,4 @@ def checked_labels(
 ) -> tuple[Labels, int]:
     """Check labels for ``sample``, which the caller gave as ``scores``."""
     check_same_rows({"scores": scores, name: labels})
-    return as_labels(labels, len(sample.scores), n_bins, name, sample.given_weights)
+    return as_labels(labels, sample._shape[0], n_bins, name, sample.given_weights)

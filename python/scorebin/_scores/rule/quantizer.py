@@ -102,7 +102,7 @@ class Quantizer(Value):
         try:
             return self._label(table.blocks, execution.n_threads)
         except ContractError:
-            table.checked()  # The core stops at a NaN or an infinity; this says where it is.
+            table.finite()  # The core stops at a NaN or an infinity; this says where it is.
             raise
 
     def evaluate_scores(
@@ -121,7 +121,7 @@ class Quantizer(Value):
             rule = self.predict_scores, self.schema, self.n_bins
             return report_on(sum_by_rule(*rule, scores, weights, plain, rank_rtol).checked())
         sample = as_sample(scores, weights, schema=self.schema)
-        self.transform._require_width(sample.scores.shape[1])
+        self.transform._require_width(sample._shape[1])
         task = Task.of(sample, plain, self.n_bins, rank_rtol, execution or self.execution)
         return report_on(self._bin(task).checked())
 
@@ -156,7 +156,7 @@ class Quantizer(Value):
         return task.binned(self._predict(task.rows))
 
     def _predict(self, rows: Rows) -> Labels:
-        return self._label([rows.scores], rows.n_threads)
+        return self._label(rows.blocks, rows.n_threads)
 
     def _label(self, blocks: list[Floats], n_threads: int | None) -> Labels:
         self.transform._require_width(sum(block.shape[1] for block in blocks))
