@@ -29,7 +29,7 @@ def variations() -> Job:
 def channels() -> Job:
     """100,000 events, 50 channels, 997 variations."""
     events = many_variations(100_000, 997) | {"channel": np.arange(100_000) % 50}
-    return lambda: sa.optimize_binning(many_variations_model(events, 997, "channel"), "bdt", 150)
+    return lambda: sa.optimize_binning(many_variations_model(events, 997, "channel"), "bdt", 128)
 
 
 def samples() -> Job:

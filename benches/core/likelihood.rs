@@ -31,6 +31,7 @@ fn model(n_nuisances: usize) -> Likelihood {
                 scale: 1.0,
                 odd: wave(at, parameter, 1.0),
                 even: wave(at, parameter + 1, 0.1),
+                follows: true,
             })
             .collect(),
         ..Sample::default()
@@ -45,6 +46,7 @@ fn model(n_nuisances: usize) -> Likelihood {
             .clone()
             .map(|cell| if cell < N_BINS { cell as f64 } else { 100.0 })
             .collect(),
+        ratios: vec![1.0; cells.len()],
         variances: vec![4.0; cells.len()],
         multipliers: vec![None; cells.len()],
         locals: Vec::new(),

@@ -9,16 +9,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::segments::{Segments, infeasible};
+use super::splits::Splits;
 use crate::scalar::tilt::{Probe, TiltSearch};
 use crate::support::linalg::{Cholesky, Matrix, Vector, add_scaled, column, equilibrate};
 use crate::support::memory;
-use crate::support::parallel::Control;
+use crate::support::parallel::{self, Control};
 use crate::{Error, Result};
 
 /// A direction with less than this share of its information left counts as explained.
 const EXPLAINED: f64 = 1e-12;
-/// Keeps the information invertible while an edge is lifted out.
-const RIDGE: f64 = 1e-9;
 /// How many of the best sets of edges that the tilts meet are polished.
 const N_POLISHED: usize = 3;
 
@@ -71,12 +70,14 @@ impl Grid<'_> {
         let mut met: Vec<_> = met.into_iter().collect();
         met.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut best = met[0].clone();
-        for start in met.into_iter().take(N_POLISHED) {
-            if best.1 < ceiling * (1.0 - 1e-9) {
-                let polished = self.polish(start, control)?;
-                if polished.1 > best.1 {
-                    best = polished;
-                }
+        met.truncate(if best.1 < ceiling * (1.0 - 1e-9) {
+            N_POLISHED
+        } else {
+            0
+        });
+        for polished in parallel::try_map(met, |start| self.polish(start, control))? {
+            if polished.1 > best.1 {
+                best = polished;
             }
         }
         Ok(Edges {
@@ -165,6 +166,7 @@ impl Grid<'_> {
         let (mut boundaries, mut value) = start;
         let n_edges = boundaries.len() - 2;
         let (mut edge, mut n_settled) = (0, 0);
+        let mut splits: Vec<_> = self.views.iter().map(Splits::new).collect();
         while n_settled < n_edges {
             control.check()?;
             edge = edge % n_edges + 1;
@@ -177,7 +179,8 @@ impl Grid<'_> {
             }
             let mut moved = boundaries.clone();
             let lifted = moved.remove(edge);
-            if let Some(cut) = self.best_split(&moved, lifted).filter(|&cut| cut != lifted) {
+            let cut = self.best_split(&mut splits, &moved, lifted);
+            if let Some(cut) = cut.filter(|&cut| cut != lifted) {
                 moved.insert(moved.partition_point(|&boundary| boundary < cut), cut);
                 let gained = self.profiled(&moved);
                 if gained > value * (1.0 + 1e-10) {
@@ -188,23 +191,48 @@ impl Grid<'_> {
         Ok((boundaries, value))
     }
 
-    /// The allowed cut that gains most.
-    fn best_split(&self, boundaries: &[usize], lifted: usize) -> Option<usize> {
+    /// The allowed cut that gains most. Only the bins whose bound leaves a chance are priced.
+    fn best_split(
+        &self,
+        splits: &mut [Splits],
+        boundaries: &[usize],
+        lifted: usize,
+    ) -> Option<usize> {
         let mut gains = vec![0.0; self.segments.n_cells()];
-        for view in &self.views {
-            view.add_split_gains(boundaries, &mut gains);
+        for splits in splits.iter_mut() {
+            splits.add_bounds(boundaries, &mut gains);
         }
-        let at = boundaries.partition_point(|&boundary| boundary < lifted);
-        let is_allowed = |&(bin, cut): &(usize, usize)| {
-            let (start, end) = (boundaries[bin - 1], boundaries[bin]);
-            self.segments.allows(start..cut)
-                && self.segments.allows(cut..end)
-                && self.segments.may_move(boundaries[at - 1], cut)
+        let home = boundaries[boundaries.partition_point(|&boundary| boundary < lifted) - 1];
+        let best_in = |bin: usize, gains: &[f64]| {
+            let (start, end) = (boundaries[bin], boundaries[bin + 1]);
+            let is_allowed = |&cut: &usize| {
+                self.segments.allows(start..cut)
+                    && self.segments.allows(cut..end)
+                    && self.segments.may_move(home, cut)
+            };
+            let cuts = (start + 1..end)
+                .filter(is_allowed)
+                .map(|cut| (gains[cut], cut));
+            cuts.max_by(|a, b| a.0.total_cmp(&b.0))
         };
-        let cuts = (1..boundaries.len())
-            .flat_map(|bin| (boundaries[bin - 1] + 1..boundaries[bin]).map(move |cut| (bin, cut)));
-        let cuts = cuts.filter(is_allowed).map(|(_, cut)| cut);
-        cuts.max_by(|&a, &b| gains[a].total_cmp(&gains[b]))
+        let bounded =
+            (0..boundaries.len() - 1).filter_map(|bin| Some((best_in(bin, &gains)?.0, bin)));
+        let (mut bins, mut best): (Vec<_>, Option<(f64, usize)>) = (bounded.collect(), None);
+        bins.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (bound, bin) in bins {
+            if best.is_some_and(|best| best.0 >= bound) {
+                break;
+            }
+            gains[boundaries[bin]..boundaries[bin + 1]].fill(0.0);
+            for splits in splits.iter() {
+                splits.add_gains(bin, &mut gains);
+            }
+            best = best
+                .into_iter()
+                .chain(best_in(bin, &gains))
+                .max_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        best.map(|(_, cut)| cut)
     }
 }
 
@@ -229,53 +257,25 @@ impl View<'_> {
         factor.pivot(last) * scales[last].powi(2)
     }
 
+    /// The slope and the variance of a run of cells.
+    pub(super) fn sums(&self, cells: Range<usize>) -> (Vector, f64) {
+        let mut slope = Vector::zeros(self.slopes.nrows());
+        for at in cells.clone() {
+            add_scaled(slope.as_mut_slice(), 1.0, column(&self.slopes, at));
+        }
+        (slope, self.variances[cells].iter().sum())
+    }
+
+    pub(super) fn information_of(&self, bins: impl Iterator<Item = (Vector, f64)>) -> Matrix {
+        let (means, slopes): (Vec<_>, Vec<_>) = bins
+            .map(|(slope, variance)| (&slope / variance, slope))
+            .unzip();
+        Matrix::from_columns(&means) * Matrix::from_columns(&slopes).transpose() + &self.prior
+    }
+
     fn information(&self, boundaries: &[usize]) -> Matrix {
-        let mut information = self.prior.clone();
-        for bin in boundaries.windows(2) {
-            let slope = column_sum(&self.slopes, bin[0]..bin[1]);
-            let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
-            information.ger(variance.recip(), &slope, &slope, 1.0);
-        }
-        information
+        self.information_of(boundaries.windows(2).map(|bin| self.sums(bin[0]..bin[1])))
     }
-
-    /// Splitting a bin adds a matrix of rank one, so one factorisation prices every split.
-    fn add_split_gains(&self, boundaries: &[usize], gains: &mut [f64]) {
-        let size = self.prior.nrows();
-        let information = self.information(boundaries) + Matrix::identity(size, size) * RIDGE;
-        let slopes = Cholesky::new(information, 0.0).whitening().transpose() * &self.slopes;
-        for bin in boundaries.windows(2) {
-            let variance: f64 = self.variances[bin[0]..bin[1]].iter().sum();
-            let mean = column_sum(&slopes, bin[0]..bin[1]) / variance;
-            // Summed from the right end, so that a steep tail is not lost in rounding.
-            let (mut surplus, mut right) = (vec![0.0; size], 0.0);
-            for cut in (bin[0] + 1..bin[1]).rev() {
-                let cell = self.variances[cut];
-                right += cell;
-                for ((sum, slope), mean) in surplus.iter_mut().zip(column(&slopes, cut)).zip(&mean)
-                {
-                    *sum += slope - cell * mean;
-                }
-                let length: f64 = surplus.iter().map(|sum| sum * sum).sum();
-                let fall =
-                    surplus[size - 1].powi(2) / (right * (variance - right) / variance + length);
-                gains[cut] -= self.weight
-                    * if (0.0..1.0).contains(&fall) {
-                        (-fall).ln_1p()
-                    } else {
-                        0.0
-                    };
-            }
-        }
-    }
-}
-
-fn column_sum(matrix: &Matrix, columns: Range<usize>) -> Vector {
-    let mut sum = Vector::zeros(matrix.nrows());
-    for at in columns {
-        add_scaled(sum.as_mut_slice(), 1.0, column(matrix, at));
-    }
-    sum
 }
 
 fn profiled(information: Matrix) -> f64 {

@@ -1,9 +1,11 @@
 //! Putting events into cells, and summing many weight columns over them.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use hashbrown::HashTable;
+
 use crate::data::blocks::Numbers;
+use crate::data::rows::scramble;
 use crate::support::linalg::add_scaled;
 use crate::support::memory;
 use crate::support::parallel::{self, Control};
@@ -30,26 +32,33 @@ pub fn locate(values: &[f64], cuts: &[f64]) -> Vec<i32> {
 /// Numbers the distinct records of `width` bytes. Returns each record's number, and each
 /// number's first record.
 pub fn factorise(bytes: &[u8], width: usize) -> (Vec<i32>, Vec<usize>) {
-    let mut known: HashMap<&[u8], i32> = HashMap::new();
-    let mut firsts = Vec::new();
-    // Events usually come process by process, so most records repeat the one before.
-    let mut previous: (&[u8], i32) = (&[], 0);
-    let records = bytes.chunks_exact(width.max(1)).enumerate();
-    let codes = records.map(|(row, record)| {
-        if record != previous.0 {
-            let code = *known.entry(record).or_insert_with(|| {
-                if firsts.len() == firsts.capacity() {
-                    // The map and the list are about to grow.
-                    memory::check_room::<[u64; 16]>(firsts.len());
-                }
-                firsts.push(row);
-                firsts.len() as i32 - 1
-            });
-            previous = (record, code);
+    let (width, mut known, mut firsts) = (width.max(1), HashTable::new(), Vec::new());
+    let record_at = |row: usize| &bytes[row * width..][..width];
+    let codes = bytes.chunks_exact(width).enumerate().map(|(row, record)| {
+        let hash = hash_bytes(record);
+        let is_same = |&(_, code): &(u64, i32)| record_at(firsts[code as usize]) == record;
+        if let Some(&(_, code)) = known.find(hash, is_same) {
+            return code;
         }
-        previous.1
+        if firsts.len() == firsts.capacity() {
+            // The table and the list are about to grow.
+            memory::check_room::<[u64; 16]>(firsts.len());
+        }
+        firsts.push(row);
+        let entry = (hash, firsts.len() as i32 - 1);
+        known.insert_unique(hash, entry, |entry| entry.0).get().1
     });
     (memory::collect(codes), firsts)
+}
+
+#[inline(always)]
+fn hash_bytes(record: &[u8]) -> u64 {
+    let (words, rest) = record.as_chunks::<4>();
+    let words = words.iter().map(|&word| u32::from_le_bytes(word));
+    let parts = words.chain(rest.iter().map(|&byte| byte.into()));
+    scramble(parts.fold(0, |hash: u64, part| {
+        hash.rotate_left(25).wrapping_add(part.into())
+    }))
 }
 
 /// Each column's sum over each cell, as `[column][cell]`. Rows outside `0..n_cells` are skipped.

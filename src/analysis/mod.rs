@@ -5,3 +5,4 @@ pub mod histogram;
 pub mod score_model;
 pub mod segments;
 pub mod smoothing;
+mod splits;

@@ -2,11 +2,11 @@
 //!
 //! Limits on a bin forbid segments, so the worth is not Monge and every segment is looked at.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use pulp::Simd;
 
-use crate::support::memory;
+use crate::support::{memory, parallel};
 use crate::{Error, Result};
 
 /// The segments that may become bins. Channels lie end to end, and no segment spans two.
@@ -14,41 +14,46 @@ use crate::{Error, Result};
 pub struct Segments<'a> {
     /// For each cell: its channel's first cell, and whether each start from there may end here.
     endings: Vec<(usize, &'a [bool])>,
-    /// For each cell that starts a channel: how many segments must follow, if that is prescribed.
-    quotas: Vec<Option<usize>>,
+    channels: Vec<Range<usize>>,
+    /// The number of segments in each channel; empty unless that is prescribed.
+    quotas: Vec<usize>,
 }
+
+/// Some values for each cell, and the factor on the square of their sum in each segment.
+pub type Term<'a> = (&'a [f64], &'a PerSegment);
 
 /// A number for every segment, laid out like `Segments::endings`.
 pub type PerSegment = Vec<Vec<f64>>;
 
 impl<'a> Segments<'a> {
     /// Each channel is a square table, `[last cell][first cell]`.
-    pub fn new(channels: &[&'a [bool]]) -> Result<Self> {
-        let mut endings = Vec::new();
-        for allowed in channels {
+    pub fn new(tables: &[&'a [bool]]) -> Result<Self> {
+        let (mut endings, mut channels) = (Vec::new(), Vec::new());
+        for allowed in tables {
             let (first, size) = (endings.len(), allowed.len().isqrt());
             if size == 0 || size * size != allowed.len() {
                 return Err(Error::Input("the allowed segments must be square".into()));
             }
             let rows = allowed.chunks_exact(size).enumerate();
             endings.extend(rows.map(|(last, row)| (first, &row[..=last])));
+            channels.push(first..first + size);
         }
-        let quotas = vec![None; endings.len()];
-        Ok(Self { endings, quotas })
+        Ok(Self {
+            endings,
+            channels,
+            quotas: Vec::new(),
+        })
     }
 
     /// Prescribes the number of segments in each channel.
     pub fn with_counts(mut self, counts: &[usize]) -> Self {
-        let firsts = (0..self.endings.len()).filter(|&cell| self.endings[cell].0 == cell);
-        for (at, first) in firsts.enumerate().take(counts.len()) {
-            self.quotas[first] = Some(counts[at..].iter().sum());
-        }
+        self.quotas = counts.to_vec();
         self
     }
 
     /// Whether a segment may be taken from the channel of one cell and given to that of another.
     pub fn may_move(&self, from: usize, to: usize) -> bool {
-        self.quotas[0].is_none() || self.endings[from].0 == self.endings[to].0
+        self.quotas.is_empty() || self.endings[from].0 == self.endings[to].0
     }
 
     pub fn n_cells(&self) -> usize {
@@ -83,32 +88,66 @@ impl<'a> Segments<'a> {
 
     /// The largest total worth of `n_bins` segments, and their boundaries from 0 to `n_cells`.
     ///
-    /// For each of the `terms`, a segment gets its factor times the square of its sum of values.
-    pub fn best(
+    /// Each channel is solved for a few segments only, and more if the sharing asks for them.
+    pub fn best(&self, terms: &[Term], n_bins: usize) -> Option<(f64, Vec<usize>)> {
+        let spare = (n_bins + 1).checked_sub(self.channels.len())?;
+        let solve = |at: usize, depth: usize| {
+            let (cells, quota) = (self.channels[at].clone(), self.quotas.get(at).copied());
+            let most = quota.unwrap_or(spare.min(cells.len()));
+            let depth = quota.unwrap_or(depth.min(most));
+            Solved {
+                totals: tail_totals(self, cells.clone(), terms, depth),
+                counts: quota.unwrap_or(1)..=depth,
+                is_complete: depth == most,
+                cells,
+            }
+        };
+        let usual = 2 * n_bins / self.channels.len() + 2;
+        let mut solved = parallel::map(0..self.channels.len(), |at| solve(at, usual));
+        loop {
+            let (worth, counts) = share(&solved, n_bins)?;
+            let is_short = |&at: &usize| counts[at] > *solved[at].counts.end();
+            let short: Vec<usize> = (0..solved.len()).filter(is_short).collect();
+            if short.is_empty() {
+                let mut boundaries = vec![0];
+                for (channel, count) in solved.iter().zip(counts) {
+                    self.trace(channel, terms, count, &mut boundaries)?;
+                }
+                return Some((worth, boundaries));
+            }
+            let deeper = parallel::map(&short, |&at| solve(at, 2 * solved[at].counts.end()));
+            for (at, channel) in short.into_iter().zip(deeper) {
+                solved[at] = channel;
+            }
+        }
+    }
+
+    /// Appends the ends of a channel's best `count` segments.
+    fn trace(
         &self,
-        terms: &[(&[f64], &PerSegment)],
-        n_bins: usize,
-    ) -> Option<(f64, Vec<usize>)> {
-        let (n_cells, width) = (self.n_cells(), self.n_cells() + 1);
-        let totals = tail_totals(self, terms, n_bins);
-        let mut boundaries = vec![0];
-        for n_later in (0..n_bins).rev() {
-            let start = boundaries[boundaries.len() - 1];
+        channel: &Solved,
+        terms: &[Term],
+        count: usize,
+        ends: &mut Vec<usize>,
+    ) -> Option<()> {
+        let first = channel.cells.start;
+        for n_later in (0..count).rev() {
+            let start = ends[ends.len() - 1];
             let (mut sums, mut best) = (vec![0.0; terms.len()], (f64::NEG_INFINITY, None));
-            for last in (start..n_cells).take_while(|&last| self.endings[last].0 <= start) {
+            for last in start..channel.cells.end {
                 let mut worth = 0.0;
                 for (sum, (values, factors)) in sums.iter_mut().zip(terms) {
                     *sum += values[last];
-                    worth += *sum * *sum * factors[last][start - self.endings[last].0];
+                    worth += *sum * *sum * factors[last][start - first];
                 }
-                let total = worth + totals[n_later * width + last + 1];
+                let total = worth + channel.total(n_later, last + 1);
                 if total > best.0 {
                     best = (total, Some(last + 1));
                 }
             }
-            boundaries.push(best.1?);
+            ends.push(best.1?);
         }
-        Some((totals[n_bins * width], boundaries))
+        Some(())
     }
 
     /// The most segments into which the cells can be divided; zero if there is no way.
@@ -127,36 +166,98 @@ pub fn infeasible(n_bins: usize) -> Error {
     Error::Input(format!("no {n_bins} bins keep the limits"))
 }
 
-/// The largest worth of the cells from each one on, as `[number of segments][first cell]`.
+/// One channel's best divisions into some `counts` of segments.
+struct Solved {
+    cells: Range<usize>,
+    totals: Vec<f64>,
+    counts: RangeInclusive<usize>,
+    /// Whether it cannot take more segments.
+    is_complete: bool,
+}
+
+impl Solved {
+    /// The largest worth from a cell on. One more than the largest count stands for any count.
+    fn total(&self, count: usize, cell: usize) -> f64 {
+        self.totals[count * (self.cells.len() + 1) + cell - self.cells.start]
+    }
+}
+
+/// The best counts for the channels, and their worth. A count beyond a channel's known ones is
+/// rated as its best of any count, so a result without such a count is the optimum.
+fn share(channels: &[Solved], n_bins: usize) -> Option<(f64, Vec<usize>)> {
+    // For each channel and number of segments up to its end: their worth, and its own count.
+    let mut rows = vec![vec![(f64::NEG_INFINITY, 0); n_bins + 1]; channels.len() + 1];
+    rows[0][0].0 = 0.0;
+    for (at, channel) in channels.iter().enumerate() {
+        let [before, after] = rows.get_disjoint_mut([at, at + 1]).ok()?;
+        let (beyond, mut leader) = (channel.counts.end() + 1, 0);
+        for (used, best) in after.iter_mut().enumerate() {
+            let mut offer = |count: usize| {
+                let own = channel.total(count.min(beyond), channel.cells.start);
+                if before[used - count].0 + own > best.0 {
+                    *best = (before[used - count].0 + own, count);
+                }
+            };
+            channel
+                .counts
+                .clone()
+                .take_while(|&count| count <= used)
+                .for_each(&mut offer);
+            if !channel.is_complete && used >= beyond {
+                if before[used - beyond].0 >= before[leader].0 {
+                    leader = used - beyond;
+                }
+                offer(used - leader);
+            }
+        }
+    }
+    let (worth, mut left) = (rows[channels.len()][n_bins].0, n_bins);
+    let mut counts = vec![0; channels.len()];
+    for (count, row) in counts.iter_mut().zip(&rows[1..]).rev() {
+        *count = row[left].1;
+        left -= *count;
+    }
+    (worth > f64::NEG_INFINITY).then_some((worth, counts))
+}
+
+/// The largest worth of a channel's cells from each one on, as `[number of segments][first cell]`
+/// for up to `depth` segments, and last for any number.
 #[pulp::with_simd(tail_totals = crate::support::width::arch())]
 #[inline(always)]
 fn tail_totals_with<S: Simd>(
     _simd: S,
     segments: &Segments<'_>,
-    terms: &[(&[f64], &PerSegment)],
-    n_bins: usize,
+    cells: Range<usize>,
+    terms: &[Term<'_>],
+    depth: usize,
 ) -> Vec<f64> {
-    let width = segments.n_cells() + 1;
-    let mut totals = memory::filled(f64::NEG_INFINITY, (n_bins + 1) * width);
-    totals[width - 1] = 0.0;
-    let running: Vec<_> = terms.iter().map(|term| prefix_sums(term.0)).collect();
-    let mut worth = vec![0.0; width];
-    for (last, &(first, allowed)) in segments.endings.iter().enumerate().rev() {
-        let worth = &mut worth[..allowed.len()];
+    let (width, any) = (cells.len() + 1, depth + 1);
+    let mut totals = memory::filled(f64::NEG_INFINITY, (any + 1) * width);
+    (totals[width - 1], totals[(any + 1) * width - 1]) = (0.0, 0.0);
+    let running: Vec<_> = terms
+        .iter()
+        .map(|term| prefix_sums(&term.0[cells.clone()]))
+        .collect();
+    let (mut worth, is_shared) = (vec![0.0; width], segments.channels.len() > 1);
+    for last in (0..cells.len()).rev() {
+        let worth = &mut worth[..=last];
         worth.fill(0.0);
         for ((prefixes, remainders), (_, factors)) in running.iter().zip(terms) {
-            let starts = prefixes[first..].iter().zip(&remainders[first..]);
-            for ((worth, factor), (prefix, remainder)) in
-                worth.iter_mut().zip(&factors[last]).zip(starts)
+            let (starts, factors) = (
+                prefixes.iter().zip(remainders),
+                &factors[cells.start + last],
+            );
+            let end = (prefixes[last + 1], remainders[last + 1]);
+            for ((worth, factor), (prefix, remainder)) in worth.iter_mut().zip(factors).zip(starts)
             {
-                let sum = (prefixes[last + 1] - prefix) + (remainders[last + 1] - remainder);
+                let sum = (end.0 - prefix) + (end.1 - remainder);
                 *worth += sum * sum * factor;
             }
         }
-        for n_later in 0..n_bins {
+        for n_later in (0..depth).chain(is_shared.then_some(any)) {
             let later = totals[n_later * width + last + 1];
             if later > f64::NEG_INFINITY {
-                let totals = &mut totals[(n_later + 1) * width + first..];
+                let totals = &mut totals[any.min(n_later + 1) * width..];
                 for (total, worth) in totals.iter_mut().zip(&*worth) {
                     // The NaN of a forbidden segment is never the larger.
                     *total = if later + worth > *total {
@@ -165,11 +266,6 @@ fn tail_totals_with<S: Simd>(
                         *total
                     };
                 }
-            }
-        }
-        if let Some(quota) = segments.quotas[last] {
-            for count in (0..=n_bins).filter(|&count| count != quota) {
-                totals[count * width + last] = f64::NEG_INFINITY;
             }
         }
     }
@@ -203,6 +299,26 @@ pub(super) mod tests {
         });
         all.filter(|cuts| cuts.windows(2).all(|bin| segments.allows(bin[0]..bin[1])))
             .collect()
+    }
+
+    #[test]
+    fn one_channel_may_take_nearly_all_segments() {
+        let (large, small) = ([true; 400], [true; 4]);
+        let segments = Segments::new(&[&small, &small, &large, &small, &small, &small]).unwrap();
+        let value = |cell: usize| {
+            if (4..24).contains(&cell) {
+                [1.0, -1.0][cell % 2]
+            } else {
+                0.0
+            }
+        };
+        let values: Vec<f64> = (0..30).map(value).collect();
+        let factors = segments.factors(&[1.0; 30], f64::recip);
+        let (worth, cuts) = segments.best(&[(&values, &factors)], 25).unwrap();
+        assert_eq!(
+            (worth, &cuts[..4], &cuts[22..]),
+            (20.0, &[0, 2, 4, 5][..], &[24, 26, 28, 30][..])
+        );
     }
 
     proptest! {

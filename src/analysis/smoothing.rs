@@ -4,6 +4,8 @@
 //! highest marginal likelihood (Eilers and Marx, Statist. Sci. 11 (1996) 89). Any run of cells
 //! that it misses beyond doubt then gets its own yield back, so narrow features survive.
 
+use crate::support::linalg::dot;
+
 const N_KNOTS: usize = 128;
 /// The stiffnesses tried, from a straight line down.
 const STIFFNESSES: [f64; 11] = [2e8, 2e7, 2e6, 4e5, 8e4, 1.5e4, 2e3, 2e2, 20.0, 2.0, 0.2];
@@ -117,8 +119,16 @@ impl Cells<'_> {
         stiffnesses: &Knots,
     ) -> (f64, Vec<f64>) {
         let (mut cost, mut means) = (f64::INFINITY, vec![0.0; between.len()]);
+        let (pattern, mut penalty) = ([1.0, -2.0, 1.0], [[0.0; 3]; N_KNOTS]);
+        for (at, stiffness) in stiffnesses[..N_KNOTS - 2].iter().enumerate() {
+            for row in 0..3 {
+                for back in 0..=row {
+                    penalty[at + row][back] += stiffness * pattern[row] * pattern[row - back];
+                }
+            }
+        }
         for _ in 0..30 {
-            let (mut curvature, mut step) = ([[0.0; 3]; N_KNOTS], [0.0; N_KNOTS]);
+            let (mut curvature, mut step) = (penalty, [0.0; N_KNOTS]);
             cost = 0.0;
             for (cell, &(knot, share)) in between.iter().enumerate() {
                 let logarithm = knots[knot] * (1.0 - share) + knots[knot + 1] * share;
@@ -134,15 +144,14 @@ impl Cells<'_> {
                 curvature[knot + 1][0] += mean * share * share;
                 curvature[knot + 1][1] += mean * share * (1.0 - share);
             }
-            for (at, &stiffness) in stiffnesses[..N_KNOTS - 2].iter().enumerate() {
-                let (pattern, bend) = ([1.0, -2.0, 1.0], bend_of(knots, at));
-                cost += stiffness * bend * bend / 2.0;
-                for row in 0..3 {
-                    step[at + row] -= stiffness * bend * pattern[row];
-                    for back in 0..=row {
-                        curvature[at + row][back] += stiffness * pattern[row] * pattern[row - back];
-                    }
-                }
+            let mut pulls = [0.0; N_KNOTS + 2];
+            for at in 0..N_KNOTS - 2 {
+                let bend = bend_of(knots, at);
+                pulls[at + 2] = stiffnesses[at] * bend;
+                cost += pulls[at + 2] * bend / 2.0;
+            }
+            for (step, pulls) in step.iter_mut().zip(pulls.windows(3)) {
+                *step -= dot(&pattern, pulls);
             }
             let gradient = step;
             cost += (solve(&mut curvature, &mut step) - (N_KNOTS - 2) as f64 * stiffnesses[0].ln())
@@ -205,31 +214,28 @@ fn bend_of(knots: &Knots, at: usize) -> f64 {
     knots[at] - 2.0 * knots[at + 1] + knots[at + 2]
 }
 
-/// Solves in place by Cholesky's method, and returns the log of the determinant.
+/// Solves in place by way of `L D L'`, and returns the log of the determinant.
 fn solve(matrix: &mut Banded, vector: &mut Knots) -> f64 {
-    for row in 0..N_KNOTS {
-        for back in (1..=row.min(2)).rev() {
-            let shared = if back == 1 {
-                matrix[row][2] * matrix[row - 1][1]
-            } else {
-                0.0
-            };
-            let entry = (matrix[row][back] - shared) / matrix[row - back][0];
-            matrix[row][back] = entry;
-            matrix[row][0] -= entry * entry;
-            vector[row] -= entry * vector[row - back];
-        }
+    // For the last row and the one before: one over the pivot, and the entry of the vector.
+    let (mut inverses, mut solved, mut last_near) = ([0.0; 2], [0.0; 2], 0.0);
+    for (row, entry) in matrix.iter_mut().zip(vector.iter_mut()) {
+        let coupling = row[1] - row[2] * last_near;
+        let (near, far) = (coupling * inverses[0], row[2] * inverses[1]);
         // A straight line through a single filled cell has a free slope.
-        matrix[row][0] = (matrix[row][0].max(0.0) + 1e-6).sqrt();
-        vector[row] /= matrix[row][0];
+        let pivot = (row[0] - far * row[2] - near * coupling).max(0.0) + 1e-6;
+        solved = [*entry - far * solved[1] - near * solved[0], solved[0]];
+        (inverses, last_near) = ([pivot.recip(), inverses[0]], near);
+        (*row, *entry) = ([pivot, near, far], solved[0] * inverses[0]);
     }
-    for row in (0..N_KNOTS).rev() {
-        vector[row] /= matrix[row][0];
-        for back in 1..=row.min(2) {
-            vector[row - back] -= matrix[row][back] * vector[row];
-        }
+    let mut owed = [0.0; 2];
+    for (row, entry) in matrix.iter().zip(vector.iter_mut()).rev() {
+        *entry -= owed[0];
+        owed = [owed[1] + row[1] * *entry, row[2] * *entry];
     }
-    matrix.iter().map(|row| 2.0 * row[0].ln()).sum()
+    let products = matrix
+        .chunks(8)
+        .map(|rows| rows.iter().map(|row| row[0]).product::<f64>());
+    products.map(f64::ln).sum()
 }
 
 #[cfg(test)]

@@ -135,7 +135,7 @@ fn measure_tiles_with<S: Simd>(
         project_with(simd, table.lanes(tile), &bins.whitening, &mut whitened);
         for (centre, lane) in columns(&bins.centres).zip(&mut distances) {
             for pack in 0..Pack::<S>::COUNT {
-                Pack::distance(simd, &projected, pack, centre).store(lane, pack);
+                Pack::distances(simd, &projected, pack, [centre])[0].store(lane, pack);
             }
         }
         for row in table.rows_of(tile) {

@@ -184,7 +184,7 @@ fn mix(hash: u64, value: f64) -> u64 {
 }
 
 #[inline(always)]
-fn scramble(bits: u64) -> u64 {
+pub fn scramble(bits: u64) -> u64 {
     let product = u128::from(bits) * 0x9E37_79B9_7F4A_7C15;
     (product >> 64) as u64 ^ product as u64
 }

@@ -1,9 +1,10 @@
 //! The derivatives of the yields, and the gradient and curvature of the deviance.
 
+use std::ops::Range;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Col, ColRef, Mat, Par};
 
-use super::bin::Local;
 use super::interpolation::smooth_abs;
 use super::model::{Data, Likelihood, Sample};
 use super::yields::{Evaluation, Yields};
@@ -13,17 +14,6 @@ use crate::support::memory;
 
 /// The least curvature of a bin, relative to its expected one. An empty bin has none of its own.
 const LEAST_CURVATURE: f64 = 1e-7;
-
-/// The model to first order, with the parameters of single bins at their nominal values.
-pub struct Linearised {
-    pub cells: Vec<f64>,
-    /// The variance that the simulation adds to each bin.
-    pub variances: Vec<f64>,
-    /// `[bin, parameter]`
-    pub slopes: Mat<f64>,
-    /// The mean of the changes at one standard deviation down and up, laid out likewise.
-    pub bends: Mat<f64>,
-}
 
 /// Half the deviance, to second order.
 pub struct Expansion {
@@ -38,18 +28,17 @@ pub struct Expansion {
 
 impl Sample {
     /// The derivative of the morphed yields by each shape's parameter in turn.
-    fn for_each_shape(
+    pub(super) fn for_each_shape(
         &self,
         point: &[f64],
-        morphed: &[f64],
-        responses: &[f64],
-        mut visit: impl FnMut(usize, &[f64]),
+        [morphed, responses, ratios]: [&[f64]; 3],
+        mut visit: impl FnMut(usize, &mut [f64]),
     ) {
         let (region, total) = (self.smooth_region(), morphed.iter().sum::<f64>());
         let mut slopes = vec![0.0; morphed.len()];
         for shape in &self.shapes {
             let bend = smooth_abs(shape.scale * point[shape.parameter], region).slope;
-            let shifts = shape.odd.iter().zip(&shape.even);
+            let shifts = shape.parts(ratios);
             for ((slope, response), (odd, even)) in slopes.iter_mut().zip(responses).zip(shifts) {
                 *slope = shape.scale * response * (odd + bend * even);
             }
@@ -57,52 +46,12 @@ impl Sample {
                 let change = slopes.iter().sum::<f64>() / total;
                 add_scaled(&mut slopes, -change, morphed);
             }
-            visit(shape.parameter, &slopes);
+            visit(shape.parameter, &mut slopes);
         }
     }
 }
 
 impl Likelihood {
-    pub fn linearised(&self, point: &[f64]) -> Result<Linearised> {
-        self.check(None, &[point])?;
-        let yields = self.yields(point);
-        let mut variances: Vec<f64> = yields.errors.iter().map(|error| error * error).collect();
-        for (&(bin, constraint), amount) in
-            self.contents.locals.iter().zip(self.local_amounts(&yields))
-        {
-            let local = Local {
-                amount,
-                constraint,
-                centre: 1.0,
-            };
-            variances[bin] += amount * amount * local.best(0.0).1;
-        }
-        let (slopes, mut bends) = (self.slopes(point, &yields, None), self.table(self.n_bins()));
-        for ((sample, cells), &(factor, _)) in self.samples().zip(&yields.factors) {
-            let mut add = |parameter: usize, scale: f64, values: &[f64]| {
-                add_scaled(
-                    &mut bends.col_as_slice_mut(parameter)[sample.bins.clone()],
-                    scale,
-                    values,
-                );
-            };
-            for norm in &sample.norms {
-                add(norm.parameter, norm.even, &yields.cells[cells.clone()]);
-            }
-            for shape in &sample.shapes {
-                let responses = shape.even.iter().zip(&yields.responses[cells.clone()]);
-                let changes: Vec<f64> = responses.map(|(even, response)| even * response).collect();
-                add(shape.parameter, factor * shape.scale.abs(), &changes);
-            }
-        }
-        Ok(Linearised {
-            cells: yields.cells,
-            variances,
-            slopes,
-            bends,
-        })
-    }
-
     /// Half the deviance's matrix of second derivatives.
     pub fn curvature(&self, data: Data, point: &[f64]) -> Result<Mat<f64>> {
         self.check(Some(data), &[point])?;
@@ -118,7 +67,7 @@ impl Likelihood {
     }
 
     /// What multiplies each cell's factor in its bin's mean, and what multiplies its morphed yield.
-    fn cell_weights(
+    pub(super) fn cell_weights(
         &self,
         point: &[f64],
         yields: &Yields,
@@ -143,10 +92,19 @@ impl Likelihood {
         (by_factor, by_shape)
     }
 
-    fn multiplier(&self, cell: usize, locals: Option<&[f64]>) -> f64 {
+    pub(super) fn multiplier(&self, cell: usize, locals: Option<&[f64]>) -> f64 {
         locals
             .zip(self.contents.multipliers[cell])
             .map_or(1.0, |(locals, at)| locals[at])
+    }
+
+    /// What [`Sample::for_each_shape`] needs of a sample's cells.
+    pub(super) fn morphed<'a>(
+        &'a self,
+        yields: &'a Yields,
+        cells: &Range<usize>,
+    ) -> [&'a [f64]; 3] {
+        [&yields.morphed, &yields.responses, &self.contents.ratios].map(|all| &all[cells.clone()])
     }
 
     /// The slopes of the bins' means, with the parameters of single bins held at `locals`.
@@ -156,40 +114,14 @@ impl Likelihood {
         yields: &Yields,
         locals: Option<&[f64]>,
     ) -> Mat<f64> {
-        let (by_factor, by_shape) = self.cell_weights(point, yields, locals);
         let mut slopes = self.table(self.n_bins());
-        for ((sample, cells), &(factor, norm)) in self.samples().zip(&yields.factors) {
-            let factors = sample.factors.iter().enumerate();
-            let linear = factors
-                .map(|(place, &parameter)| (parameter, norm * sample.factor(point, &[place])));
-            let norms = sample
-                .norms
-                .iter()
-                .map(|one| (one.parameter, factor * one.at(point[one.parameter]).slope));
-            for (parameter, slope) in linear.chain(norms) {
-                let column = &mut slopes.col_as_slice_mut(parameter)[sample.bins.clone()];
-                add_scaled(column, slope, &by_factor[cells.clone()]);
-            }
-            let (morphed, responses) = (
-                &yields.morphed[cells.clone()],
-                &yields.responses[cells.clone()],
+        self.for_each_slope(point, yields, locals, |parameter, first, values| {
+            add_scaled(
+                &mut slopes.col_as_slice_mut(parameter)[first..],
+                1.0,
+                values,
             );
-            sample.for_each_shape(point, morphed, responses, |parameter, changes| {
-                let column = &mut slopes.col_as_slice_mut(parameter)[sample.bins.clone()];
-                for ((slope, change), weight) in
-                    column.iter_mut().zip(changes).zip(&by_shape[cells.clone()])
-                {
-                    *slope += factor * change * weight;
-                }
-            });
-            for (list, parameters) in sample.bin_factors.iter().enumerate() {
-                for (at, (&parameter, cell)) in parameters.iter().zip(cells.clone()).enumerate() {
-                    let others =
-                        self.multiplier(cell, locals) * sample.bin_factor(point, at, Some(list));
-                    slopes[(sample.bins.start + at, parameter)] += factor * morphed[at] * others;
-                }
-            }
-        }
+        });
         slopes
     }
 
@@ -286,11 +218,8 @@ impl Likelihood {
                 half[(index, index)] += factor * total * jet.curvature / 2.0;
                 changes.push((index, total * jet.slope));
             }
-            let (morphed, responses) = (
-                &at.yields.morphed[cells.clone()],
-                &at.yields.responses[cells],
-            );
-            sample.for_each_shape(point, morphed, responses, |index, slopes| {
+            let morphed @ [_, responses, ratios] = self.morphed(&at.yields, &cells);
+            sample.for_each_shape(point, morphed, |index, slopes| {
                 let change = dot(&pulls, slopes);
                 right[(row, index)] += change;
                 changes.push((index, change));
@@ -300,7 +229,9 @@ impl Likelihood {
             for shape in &sample.shapes {
                 let (index, scale) = (shape.parameter, shape.scale);
                 let bend = scale * scale * smooth_abs(scale * point[index], region).curvature;
-                half[(index, index)] += factor * bend * dot(&pulls, &shape.even) / 2.0;
+                let terms = shape.parts(ratios).zip(&pulls);
+                let pull: f64 = terms.map(|((_, even), pull)| even * pull).sum();
+                half[(index, index)] += factor * bend * pull / 2.0;
             }
             for (place, &index) in sample.factors.iter().enumerate() {
                 let slope = norm * sample.factor(point, &[place]);
@@ -339,6 +270,7 @@ mod tests {
             scale,
             odd: vec![0.3, -0.2, 0.1],
             even: vec![0.1, 0.05, -0.1],
+            follows: parameter == 2,
         };
         let sample = |factors, is_polynomial| Sample {
             bins: 0..3,
@@ -363,6 +295,7 @@ mod tests {
         let structure = Structure::new(3, samples, constraints, Mat::ones(1, 5)).unwrap();
         let contents = Contents {
             yields: vec![2.0, 3.0, 5.0, 9.0, 4.0, 2.0],
+            ratios: vec![1.0, 0.8, 1.3, 1.1, 1.0, 0.7],
             variances: vec![f64::from(has_errors); 6],
             multipliers: [None, Some(0), None, None, None, Some(1)]
                 .map(|at| at.filter(|_| has_errors))

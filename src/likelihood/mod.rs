@@ -6,13 +6,13 @@
 mod bin;
 mod derivatives;
 mod interpolation;
+mod linear;
 mod minimise;
 mod model;
 mod step;
 mod yields;
 
 pub use self::bin::Constraint;
-pub use self::derivatives::Linearised;
 pub use self::interpolation::Norm;
 pub use self::minimise::Minimum;
 pub use self::model::{Contents, Data, Likelihood, Morphing, Sample, Shape, Structure};

@@ -16,6 +16,19 @@ pub struct Shape {
     pub scale: f64,
     pub odd: Vec<f64>,
     pub even: Vec<f64>,
+    /// Whether the shifts are multiplied by [`Contents::ratios`].
+    pub follows: bool,
+}
+
+impl Shape {
+    /// The odd and the even part in each bin, given its cell's ratio.
+    pub(super) fn parts<'a>(&'a self, ratios: &'a [f64]) -> impl Iterator<Item = (f64, f64)> {
+        let parts = self.odd.iter().zip(&self.even).zip(ratios);
+        parts.map(|((odd, even), &ratio)| {
+            let ratio = if self.follows { ratio } else { 1.0 };
+            (odd * ratio, even * ratio)
+        })
+    }
 }
 
 /// What becomes of the sum of a sample's shifts.
@@ -117,6 +130,8 @@ impl Structure {
 #[derive(Debug, Clone, Default)]
 pub struct Contents {
     pub yields: Vec<f64>,
+    /// For each cell, its yield over the one that the shapes were made for.
+    pub ratios: Vec<f64>,
     /// For each cell, a variance that adds to its bin's and scales with its sample's factors.
     pub variances: Vec<f64>,
     /// For each cell, the one of `locals` that multiplies it.
@@ -154,6 +169,7 @@ impl Likelihood {
         };
         let Contents {
             yields,
+            ratios,
             variances,
             multipliers,
             locals,
@@ -161,7 +177,12 @@ impl Likelihood {
         let is_own = |(bin, local): (usize, &Option<usize>)| {
             local.is_none_or(|at| locals.get(at).is_some_and(|local| local.0 == bin))
         };
-        if [yields.len(), variances.len(), multipliers.len()] != [bins().count(); 3]
+        if [
+            yields.len(),
+            ratios.len(),
+            variances.len(),
+            multipliers.len(),
+        ] != [bins().count(); 4]
             || !locals.is_sorted_by_key(|local| local.0)
             || !bins().zip(multipliers).all(is_own)
         {

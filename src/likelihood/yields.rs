@@ -4,7 +4,6 @@ use super::bin::{Constraint, Local, Profiled, profile};
 use super::interpolation::smooth_abs;
 use super::model::{Data, Likelihood, Sample};
 use crate::Result;
-use crate::support::linalg::add_scaled;
 use crate::support::memory;
 
 /// What is left of a cropped bin, as a share of its sample, so that a count there is possible.
@@ -51,13 +50,21 @@ impl Sample {
         places.map(|place| point[self.factors[place]]).product()
     }
 
-    fn morph(&self, point: &[f64], nominal: &[f64], morphed: &mut [f64], responses: &mut [f64]) {
+    fn morph(
+        &self,
+        point: &[f64],
+        [nominal, ratios]: [&[f64]; 2],
+        morphed: &mut [f64],
+        responses: &mut [f64],
+    ) {
         let region = self.smooth_region();
         for shape in &self.shapes {
             let x = shape.scale * point[shape.parameter];
             if x != 0.0 {
-                add_scaled(morphed, x, &shape.odd);
-                add_scaled(morphed, smooth_abs(x, region).value, &shape.even);
+                let size = smooth_abs(x, region).value;
+                for (amount, (odd, even)) in morphed.iter_mut().zip(shape.parts(ratios)) {
+                    *amount += x * odd + size * even;
+                }
             }
         }
         let total: f64 = nominal.iter().sum();
@@ -101,7 +108,7 @@ impl Likelihood {
             factors.push((factor, norm));
             sample.morph(
                 point,
-                &nominal[own.clone()],
+                [&nominal[own.clone()], &self.contents.ratios[own.clone()]],
                 &mut morphed[own.clone()],
                 &mut responses[own.clone()],
             );

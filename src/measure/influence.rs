@@ -81,7 +81,7 @@ fn sum_rows_with<S: Simd>(
         let weights = rows.load_weights(start, scale);
         for pack in 0..Pack::<S>::COUNT {
             let weight = Pack::load(simd, &weights, pack);
-            let unbinned = Pack::distance(simd, &whitened, pack, &origin);
+            let [unbinned] = Pack::distances(simd, &whitened, pack, [&origin]);
             // A row without weight may be so far out that its square overflows.
             let sway = weight.if_equal(
                 zero,

@@ -1,5 +1,7 @@
 //! Bindings of the template analysis's kernels.
 
+use std::ops::Range;
+
 use numpy::{
     PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
 };
@@ -14,7 +16,7 @@ use crate::analysis::score_model::{self, Axis, Basis, Forms};
 use crate::analysis::segments::Segments;
 use crate::analysis::smoothing::Cells;
 use crate::support::linalg::Matrix;
-use crate::support::memory;
+use crate::support::{memory, parallel};
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Table<'py> = PyReadonlyArray2<'py, f64>;
@@ -124,24 +126,32 @@ fn most_bins(allowed: Vec<PyReadonlyArray2<'_, bool>>) -> PyResult<usize> {
     Ok(segments(&allowed)?.most_bins())
 }
 
+/// The tables, and the result, are `[process][cell]`.
 #[pyfunction]
 fn smooth_yields<'py>(
     py: Python<'py>,
     places: Vector<'_>,
-    reference: Vector<'_>,
-    yields: Vector<'_>,
-    units: Vector<'_>,
+    reference: Table<'_>,
+    yields: Table<'_>,
+    units: Table<'_>,
 ) -> PyResult<Floats<'py>> {
-    let cells = Cells {
-        places: slice(&places)?,
-        reference: slice(&reference)?,
-        yields: slice(&yields)?,
-        units: slice(&units)?,
-    };
-    Ok(PyArray1::from_vec(
-        py,
-        run(py, None, 0, |_| Ok(cells.smoothed()))?,
-    ))
+    let places = slice(&places)?;
+    let [reference, yields, units] = [slice(&reference)?, slice(&yields)?, slice(&units)?];
+    let smooth = run(py, None, 500 * yields.len(), |_| {
+        let smoothed = |own: Range<usize>| {
+            let [reference, yields, units] =
+                [reference, yields, units].map(|all| &all[own.clone()]);
+            Cells {
+                places,
+                reference,
+                yields,
+                units,
+            }
+            .smoothed()
+        };
+        Ok(parallel::map(parallel::ranges(yields.len(), places.len()), smoothed).concat())
+    })?;
+    Ok(PyArray1::from_vec(py, smooth))
 }
 
 /// The boundaries, their information and its ceiling. A view is its slopes, variances, prior and
@@ -167,7 +177,6 @@ fn best_edges(
         views: views.collect::<PyResult<_>>()?,
         segments: segments(&allowed)?.with_counts(prescribed),
     };
-    // The search is serial, so it leaves this thread only if it is long enough to need Ctrl-C.
     let n_bins = counts.iter().sum();
     let cost = n_bins
         * grid

@@ -26,6 +26,7 @@ struct Sample<'py> {
     is_polynomial: bool,
     shapes: (Indices<'py>, Table<'py>, Table<'py>, Vector<'py>),
     morphing: (bool, bool, bool),
+    estimates: Vec<usize>,
 }
 
 impl Sample<'_> {
@@ -54,6 +55,7 @@ impl Sample<'_> {
                 scale,
                 odd: half(-1.0),
                 even: half(1.0),
+                follows: self.estimates.binary_search(&(at as usize)).is_err(),
             }
         });
         let shapes = run(self.norms.0.py(), None, 0, |_| {
@@ -159,6 +161,7 @@ impl Likelihood {
     fn new(
         structure: &Structure,
         yields: Vector,
+        ratios: Vector,
         variances: Vector,
         multipliers: Indices,
         locals: (Indices, Vector, PyReadonlyArray1<bool>),
@@ -168,14 +171,16 @@ impl Likelihood {
         let (py, structure) = (yields.py(), Arc::clone(&structure.0));
         let (yields, variances, multipliers) =
             (slice(&yields)?, slice(&variances)?, slice(&multipliers)?);
+        let ratios = slice(&ratios)?;
         run(py, None, 0, |_| {
-            memory::check_room::<[f64; 6]>(yields.len());
+            memory::check_room::<[f64; 7]>(yields.len());
             let multipliers = multipliers
                 .iter()
                 .map(|&at| usize::try_from(at).ok())
                 .collect();
             let contents = Contents {
                 yields: yields.to_vec(),
+                ratios: ratios.to_vec(),
                 variances: variances.to_vec(),
                 multipliers,
                 locals,
@@ -232,20 +237,40 @@ impl Likelihood {
         to_array(py, &run(py, None, 0, |_| self.0.curvature(data, point))?)
     }
 
-    fn linearised<'py>(
+    fn expected<'py>(
         &self,
         py: Python<'py>,
         point: Vector,
-    ) -> PyResult<(Floats<'py>, Floats<'py>, Array2<'py>, Array2<'py>)> {
+    ) -> PyResult<(Floats<'py>, Floats<'py>)> {
         let point = slice(&point)?;
-        let found = run(py, None, 0, |_| self.0.linearised(point))?;
-        let array = |values| PyArray1::from_vec(py, values);
+        let (cells, variances) = run(py, None, 0, |_| self.0.expected(point))?;
         Ok((
-            array(found.cells),
-            array(found.variances),
-            to_array(py, &found.slopes)?,
-            to_array(py, &found.bends)?,
+            PyArray1::from_vec(py, cells),
+            PyArray1::from_vec(py, variances),
         ))
+    }
+
+    fn effects<'py>(&self, py: Python<'py>, point: Vector) -> PyResult<Array2<'py>> {
+        let table: Array2 = unfilled(py, &[2 * self.0.n_parameters(), self.0.n_bins()])?;
+        let (point, mut writer) = (slice(&point)?, table.readwrite());
+        let values = writer.as_slice_mut()?;
+        run(py, None, 0, |_| self.0.effects(point, values))?;
+        drop(writer);
+        Ok(table)
+    }
+
+    fn mixed_effects<'py>(
+        &self,
+        py: Python<'py>,
+        point: Vector,
+        mixtures: Table,
+    ) -> PyResult<Array2<'py>> {
+        let (point, (n_effects, size)) = (slice(&point)?, mixtures.as_array().dim());
+        let mixtures = faer::MatRef::from_row_major_slice(slice(&mixtures)?, n_effects, size);
+        to_array(
+            py,
+            &run(py, None, 0, |_| self.0.mixed_effects(point, mixtures))?,
+        )
     }
 }
 

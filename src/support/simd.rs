@@ -199,15 +199,25 @@ impl<S: Simd> Pack<S> {
         [first, second]
     }
 
-    /// Each row's squared distance from `point`.
+    /// Each row's squared distance from some points.
     #[inline(always)]
-    pub fn distance(simd: S, tile: &[Lane], pack: usize, point: &[f64]) -> Self {
-        let mut total = Self::splat(simd, 0.0);
-        for (lane, &coordinate) in tile.iter().zip(point) {
-            let difference = Self::load(simd, lane, pack) - Self::splat(simd, coordinate);
-            total = difference.mul_add(difference, total);
+    pub fn distances<const N: usize>(
+        simd: S,
+        tile: &[Lane],
+        pack: usize,
+        mut points: [&[f64]; N],
+    ) -> [Self; N] {
+        let mut totals = [Self::splat(simd, 0.0); N];
+        for point in &mut points {
+            *point = &point[..tile.len()];
         }
-        total
+        for (axis, lane) in tile.iter().enumerate() {
+            for (total, point) in totals.iter_mut().zip(points) {
+                let difference = Self::load(simd, lane, pack) - Self::splat(simd, point[axis]);
+                *total = difference.mul_add(difference, *total);
+            }
+        }
+        totals
     }
 }
 

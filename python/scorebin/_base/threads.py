@@ -1,15 +1,20 @@
 """How many threads the core and BLAS use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 from scorebin import _core
 from scorebin._base.settings import as_integer
 
 MAX_THREADS = 1024
+# On smaller arrays NumPy hardly lets go of the interpreter, so threads only wait for each other.
+_LARGE_ARRAY = 10_000
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _lock, _limit = Lock(), ExitStack()
 _n_holders = 0
@@ -37,6 +42,20 @@ def get_threads() -> int:
 def vector_bits() -> int:
     """Return the width of the vector instructions in use, which ``SCOREBIN_VECTOR_BITS`` caps."""
     return _core.VECTOR_BITS
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], size: float) -> list[R]:
+    """Map in order, on all threads if the arrays of one job have a large ``size``."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    items = list(items)
+    if (n_threads := min(get_threads(), len(items))) < 2 or size < _LARGE_ARRAY:
+        return list(map(work, items))
+    with (
+        serial_blas(),
+        ThreadPoolExecutor(n_threads, "scorebin", _core.set_inline, (True,)) as pool,
+    ):
+        return list(pool.map(work, items))
 
 
 @cache

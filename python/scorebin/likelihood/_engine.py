@@ -1,7 +1,7 @@
 """Templates as the core's likelihood."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,8 @@ class CoreSample(NamedTuple):
     bin_factors: tuple[list[int], ...] = ()
     is_polynomial: bool = True
     morphing: tuple[bool, bool, bool] = (False, False, False)
+    estimates: Sequence[int] = ()
+    """The parameters, ascending, whose shifts stay as they are when the yields are replaced."""
 
 
 class Data(NamedTuple):
@@ -72,8 +74,10 @@ class Engine:
         self.is_poisson = constraints[:, 2] > 0
         self.initial = np.array([one.initial for one in parameters], float)
         self.is_fixed = np.array([one.is_fixed for one in parameters], bool)
-        self._samples, self._structure = samples, self._structure_of(samples)
-        self._fill(templates.yields, templates.variances)
+        self._structure = _core.Structure(
+            templates.n_bins, samples, self.widths, self.is_poisson, np.zeros((0, len(parameters)))
+        )
+        self._fill(templates.yields, templates.variances, np.ones_like(templates.yields))
 
     def refilled(self, yields: Floats, variances: Floats) -> Self:
         """The same effects on other nominal yields, of shape [bin, process].
@@ -82,19 +86,9 @@ class Engine:
         """
         other, old = copy.copy(self), self.templates.yields
         is_known = (yields**2 >= _ENOUGH_EVENTS * variances) & (old > 0.3 * yields) & (yields > 0)
-        scales = np.divide(yields, old, out=np.ones_like(old), where=is_known)[self.templates.cells]
-        samples, start = [], 0
-        given = (sample for channel in self.templates.channels for sample in channel.samples)
-        for sample, own in zip(self._samples, given, strict=True):
-            (parameters, down, up, sizes), (first, last) = sample.shapes, sample.bins
-            scale = scales[start : (start := start + last - first)]
-            is_kept = own.is_logarithmic and not self._is_additive
-            if own.smoothed:
-                scale = np.where(np.isin(parameters, own.smoothed)[:, None], 1.0, scale)
-            shapes = sample.shapes if is_kept else (parameters, down * scale, up * scale, sizes)
-            samples.append(sample._replace(shapes=shapes))
-        other._structure = self._structure_of(samples)
-        other._fill(yields, variances)
+        other._fill(
+            yields, variances, np.divide(yields, old, out=np.ones_like(old), where=is_known)
+        )
         return other
 
     def fits(self) -> "Iterator[tuple[Engine, int]]":
@@ -108,10 +102,6 @@ class Engine:
             )
             yield member.refilled(self.yields, self.variances), 0
 
-    def _structure_of(self, samples: list[CoreSample]) -> _core.Structure:
-        n_bins, no_prior = self.templates.n_bins, np.zeros((0, len(self.parameters)))
-        return _core.Structure(n_bins, samples, self.widths, self.is_poisson, no_prior)
-
     def data(self, counts: Floats) -> Data:
         """Counts, with the auxiliary measurements that the model gives."""
         return Data(counts, self.centres, np.r_[self._local_centres, np.zeros(len(counts))])
@@ -121,9 +111,13 @@ class Engine:
         counts = np.maximum(self.totals(point), 0.0)
         return Data(counts, point, np.r_[np.ones(len(self._local_centres)), np.zeros(len(counts))])
 
+    def expected(self, point: Floats) -> tuple[Floats, Floats]:
+        """The yields at a point as [bin, process], and the variance that the simulation adds."""
+        cells, simulation = self.core.expected(point)
+        return self.templates.table(cells), simulation
+
     def totals(self, point: Floats) -> Floats:
-        cells = self.core.linearised(point)[0]
-        return np.bincount(self.templates.cells[0], cells, self.templates.n_bins).astype(float)
+        return np.asarray(self.expected(point)[0].sum(axis=1))
 
     def _split_errors(
         self, channel: Channel, sample: ProcessTemplate, parameters: list[Parameter]
@@ -159,7 +153,7 @@ class Engine:
                 )
         return shares, owner, tuple(extra)
 
-    def _fill(self, yields: Floats, variances: Floats) -> None:
+    def _fill(self, yields: Floats, variances: Floats, ratios: Floats) -> None:
         self.yields, self.variances = yields, variances
         cells, (bins, _) = self.templates.cells, self.templates.cells
         amounts, (added, own) = yields[cells], variances[cells] * self._shares[:2]
@@ -182,7 +176,9 @@ class Engine:
         offsets = np.bincount(places, self._shares[2, owned], len(keys)) / np.bincount(places)
         self._local_centres = 1 + offsets[is_used]
         local = local_bins, widths, np.array(kinds, bool)[groups]
-        self.core = _core.Likelihood(self._structure, amounts, added, multipliers, local)
+        self.core = _core.Likelihood(
+            self._structure, amounts, ratios[cells], added, multipliers, local
+        )
 
     def _combine_errors(self, amounts: Floats, added: Floats) -> tuple[Floats, Mask]:
         """Combine's choice in sparse bins: the variances still added, and the Poisson cells."""
@@ -248,6 +244,7 @@ def _core_sample(
         tuple(one.tolist() for one in sample.bin_factors),
         convention.is_polynomial,
         (is_logarithmic, convention.is_cropped and not is_additive, is_normalised),
+        sorted(shapes.parameters.tolist() if is_logarithmic else sample.smoothed),
     )
 
 

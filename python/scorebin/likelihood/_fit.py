@@ -155,7 +155,7 @@ class Fit(Value):
         (model, data, lower, upper), point = self._objective, self._best.point
         is_held = (point == lower) | (point == upper)
         if not data.counts.all():
-            changes = np.abs(model._core.linearised(point)[2]) * model._resolutions
+            changes = np.abs(model._core.effects(point)[: len(point)].T) * model._resolutions
             means = model._core.profiled(data, point)[0]
             is_emptied = (data.counts == 0) & (means <= 1e-8 * changes.max(axis=1))
             is_held |= changes[is_emptied].any(axis=0)

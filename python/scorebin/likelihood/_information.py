@@ -27,6 +27,8 @@ class Linearised(NamedTuple):
     """The inverse variance of each column's constraint; 0 if it floats."""
     parameters: Indices
     """Each column's parameter. One that acts alike on both sides has a second, at the end."""
+    bends: Floats
+    """The factor on the parameter's bend in each such second column, and 0 in the others."""
 
     @classmethod
     def of(cls, engine: Engine, point: Floats | None = None) -> Self:
@@ -34,23 +36,35 @@ class Linearised(NamedTuple):
         not harmless. What it adds in proportion to its size counts as a further nuisance.
         """
         point = engine.initial if point is None else point
-        cells, simulation, slopes, bends = engine.core.linearised(point)
         with np.errstate(divide="ignore"):
             precisions = engine.widths**-2 / np.where(
                 engine.is_poisson, np.maximum(point, 1e-12), 1
             )
-        free = np.flatnonzero(~engine.is_fixed)
-        whole = cls(engine.templates.table(cells), simulation, slopes, precisions, free)
-        weights = 1 / whole.usable_variances
-        odd, even = (np.einsum("b,bk,bk->k", weights, one, one) for one in (slopes, bends))
+        effects, free = engine.core.effects(point), np.flatnonzero(~engine.is_fixed)
+        slopes, bends = np.split(effects.T, 2, axis=1)
+        whole = cls(*engine.expected(point), slopes, precisions, free, np.zeros(len(free)))
+        odd, even = np.einsum("b,kb,kb->k", 1 / whole.usable_variances, effects, effects).reshape(
+            2, -1
+        )
         folded = free[(even > odd)[free]]
         sizes = _FOLDED * np.sqrt(1 - odd[folded] / even[folded])
         if len(free) < len(point) or len(folded):
             slopes = np.column_stack([slopes[:, free], bends[:, folded] * sizes])
         parameters = np.r_[free, folded]
         return whole._replace(
-            slopes=slopes, precisions=precisions[parameters], parameters=parameters
+            slopes=slopes,
+            precisions=precisions[parameters],
+            parameters=parameters,
+            bends=np.r_[whole.bends, sizes],
         )
+
+    def mixtures(self, directions: Floats, n_parameters: int) -> "Mixtures":
+        """Each row of ``directions`` mixes the columns."""
+        effects, is_bend = np.zeros((2 * n_parameters, len(directions))), self.bends > 0
+        effects[self.parameters + n_parameters * is_bend] = (
+            directions * np.where(is_bend, self.bends, 1)
+        ).T
+        return Mixtures(effects, directions * self.precisions @ directions.T)
 
     @property
     def variances(self) -> Floats:
@@ -59,8 +73,7 @@ class Linearised(NamedTuple):
 
     @property
     def usable_variances(self) -> Floats:
-        """The same, but a bin without a positive yield holds no information."""
-        return np.where(self.yields.sum(axis=1) > 0, self.variances, np.inf)
+        return usable_variances(self.yields, self.simulation)
 
     def columns_of(self, parameters: Indices | list[int]) -> Indices:
         """Each parameter's first column."""
@@ -71,6 +84,7 @@ class Linearised(NamedTuple):
             slopes=self.slopes[:, columns],
             precisions=self.precisions[columns],
             parameters=self.parameters[columns],
+            bends=self.bends[columns],
         )
 
     def statistical_sigma(self, n_interests: int, at: int) -> float:
@@ -80,7 +94,9 @@ class Linearised(NamedTuple):
 
     def information(self) -> Floats:
         roots = self.slopes / np.sqrt(self.usable_variances)[:, None]
-        return np.asarray(roots.T @ roots + np.diag(self.precisions))
+        information = roots.T @ roots
+        information[np.diag_indices_from(information)] += self.precisions
+        return np.asarray(information)
 
     def covariance(self, columns: Indices) -> Floats:
         """That of some columns, with all others profiled; infinite if the bins cannot tell."""
@@ -110,6 +126,23 @@ class Linearised(NamedTuple):
         return np.asarray(covariance)
 
 
+class Mixtures(NamedTuple):
+    """A few mixtures of a `Linearised`'s columns. Their slopes are cheap to find again."""
+
+    effects: Floats
+    """Their parts of each parameter's slope, and then of its bend: [effect, mixture]."""
+    prior: Floats
+
+    def along(self, directions: Floats) -> "Mixtures":
+        return Mixtures(self.effects @ directions.T, directions @ self.prior @ directions.T)
+
+
+def usable_variances(yields: Floats, simulation: Floats) -> Floats:
+    """Each bin's variance, but a bin without a positive yield holds no information."""
+    totals = yields.sum(axis=1)
+    return np.where(totals > 0, totals + simulation, np.inf)
+
+
 def _after_pulls(pulls: Floats, rest: Floats) -> Floats:
     """Columns with the products that ``rest`` keeps once unit Gaussian ``pulls`` are profiled."""
     from scipy.linalg import lapack, solve_triangular
@@ -125,10 +158,23 @@ def _after_pulls(pulls: Floats, rest: Floats) -> Floats:
 
 def covariance_of(information: Floats) -> Floats:
     """The inverse, in which a direction without information gets a huge, finite variance."""
+    scaled, scales = _equilibrated(information)
+    return np.asarray(np.linalg.inv(scaled) / scales)
+
+
+def first_variance(information: Floats) -> float:
+    """The first entry of `covariance_of`, at a third of the cost."""
+    scaled, scales = _equilibrated(information)
+    return float(np.linalg.solve(scaled, np.eye(len(scaled), 1))[0, 0] / scales[0, 0])
+
+
+def _equilibrated(information: Floats) -> tuple[Floats, Floats]:
     diagonal = information.diagonal(axis1=-2, axis2=-1)
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    scales, ridge = scale[..., None] * scale[..., None, :], 1e-13 * np.eye(scale.shape[-1])
-    return np.asarray(np.linalg.inv(information / scales + ridge) / scales)
+    scales = scale[..., None] * scale[..., None, :]
+    scaled = information / scales
+    np.einsum("...ii->...i", scaled)[...] += 1e-13
+    return scaled, scales
 
 
 def triangle_of(design: Floats) -> Floats:

@@ -327,7 +327,9 @@ def linear_core(
         n_bins, [sample], np.full(size, np.inf), np.zeros(size, bool), prior_root
     )
     no_locals = np.empty(0, np.intp), np.empty(0), np.empty(0, bool)
-    return core.Likelihood(structure, expected, variances, np.full(n_bins, -1), no_locals)
+    return core.Likelihood(
+        structure, expected, np.ones(n_bins), variances, np.full(n_bins, -1), no_locals
+    )
 
 
 def by_parameter(given: Any, name: str) -> dict[Any, Any]:

@@ -275,9 +275,9 @@ class Templates:
 
     def table(self, cells: Floats) -> Floats:
         """Values of the samples' entries as [bin, process]."""
-        table = np.zeros((self.n_bins, len(self.processes)))
-        np.add.at(table, self.cells, cells)
-        return table
+        (bins, processes), width = self.cells, len(self.processes)
+        table = np.bincount(bins * width + processes, cells, self.n_bins * width)
+        return table.astype(float, copy=False).reshape(-1, width)
 
     @cached_property
     def yields(self) -> Floats:

@@ -26,14 +26,38 @@ pub fn product<S: Simd>(simd: S, a: &Lane, b: &Lane, output: &mut Lane) {
 /// `outputs = matrix * inputs` for each row, with `matrix` as `[output][input]`.
 #[inline(always)]
 pub fn multiply<S: Simd>(simd: S, matrix: &[f64], inputs: &[Lane], outputs: &mut [Lane]) {
-    for (output, coefficients) in outputs.iter_mut().zip(matrix.chunks_exact(inputs.len())) {
+    #[inline(always)]
+    fn some<S: Simd, const N: usize>(
+        simd: S,
+        matrix: &[f64],
+        inputs: &[Lane],
+        outputs: &mut [Lane; N],
+    ) {
+        let rows: [_; N] = std::array::from_fn(|at| &matrix[at * inputs.len()..][..inputs.len()]);
         for pack in 0..Pack::<S>::COUNT {
-            let mut sum = Pack::splat(simd, 0.0);
-            for (input, &coefficient) in inputs.iter().zip(coefficients) {
-                sum = sum + Pack::splat(simd, coefficient) * Pack::load(simd, input, pack);
+            let mut sums = [Pack::splat(simd, 0.0); N];
+            for (at, input) in inputs.iter().enumerate() {
+                for (sum, row) in sums.iter_mut().zip(rows) {
+                    *sum = *sum + Pack::splat(simd, row[at]) * Pack::load(simd, input, pack);
+                }
             }
-            sum.store(output, pack);
+            for (sum, output) in sums.into_iter().zip(outputs.iter_mut()) {
+                sum.store(output, pack);
+            }
         }
+    }
+    // Two outputs share each load of the inputs.
+    let (pairs, odd) = outputs.as_chunks_mut::<2>();
+    for (at, pair) in pairs.iter_mut().enumerate() {
+        some(simd, &matrix[2 * at * inputs.len()..], inputs, pair);
+    }
+    if let Some(last) = odd.first_chunk_mut::<1>() {
+        some(
+            simd,
+            &matrix[2 * pairs.len() * inputs.len()..],
+            inputs,
+            last,
+        );
     }
 }
 

@@ -8,7 +8,7 @@ use pulp::Simd;
 use crate::data::table::{Label, Table};
 use crate::measure::criterion::Criterion;
 use crate::measure::sums::{DOMINANT, Sums};
-use crate::support::linalg::{Cholesky, Matrix, columns};
+use crate::support::linalg::{Cholesky, Matrix, column};
 use crate::support::simd::{Lane, Pack, project_with};
 
 /// The bins in coordinates where the criterion's metric is Euclidean.
@@ -70,6 +70,7 @@ impl Screen {
     ) {
         let (lanes, weights) = table.tile(tile);
         project_with(simd, lanes, &self.root, &mut bounds.projected);
+        table.prefetch(tile + 4);
         let mut own = Lane::ZERO;
         for (own, &label) in own.0.iter_mut().zip(&labels[table.rows_of(tile)]) {
             *own = f64::from(label);
@@ -80,13 +81,22 @@ impl Screen {
                 Pack::load(simd, &own, pack),
                 Pack::load(simd, weights, pack),
             );
+            // Two bins at a time keep twice the work in flight.
+            let last = self.weights.len() - 1;
+            for bins in (0..=last).step_by(2).map(|bin| [bin, last.min(bin + 1)]) {
+                let centres = [
+                    column(&self.centres, bins[0]),
+                    column(&self.centres, bins[1]),
+                ];
+                let [first, second] = Pack::distances(simd, &bounds.projected, pack, centres);
+                first.store(&mut bounds.costs[bins[0]], pack);
+                second.store(&mut bounds.costs[bins[1]], pack);
+            }
             let light = 16.0 * weight.sum();
             let (mut cost, mut own_distance, mut own_weight) =
                 (splat(f64::INFINITY), splat(0.0), splat(1.0));
-            for (bin, (centre, &(total, inverse))) in
-                columns(&self.centres).zip(&self.weights).enumerate()
-            {
-                let distance = Pack::distance(simd, &bounds.projected, pack, centre);
+            for (bin, &(total, inverse)) in self.weights.iter().enumerate() {
+                let distance = Pack::load(simd, &bounds.costs[bin], pack);
                 // For light rows 1 - w / W is a close lower bound on W / (W + w), without a division.
                 let shrink = if light < total {
                     weight.mul_add(splat(-inverse), splat(1.0))

@@ -72,7 +72,7 @@ fn cover_with<S: Simd>(
         let mut total = Pack::splat(simd, 0.0);
         for pack in 0..Pack::<S>::COUNT {
             let known = Pack::load(simd, &before.distances[tile], pack);
-            let distance = Pack::distance(simd, lanes, pack, centre).min(known);
+            let distance = Pack::distances(simd, lanes, pack, [centre])[0].min(known);
             distance.store(distances, pack);
             total = distance.mul_add(Pack::load(simd, weights, pack), total);
         }

@@ -4,10 +4,12 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from scorebin._base.arrays import real_array
 from scorebin._base.extras import needs_extra
 from scorebin._base.input import as_bin_amounts, as_vector
 from scorebin._base.settings import as_number, listed
@@ -83,7 +85,23 @@ def _by_name(entries: Iterable[Mapping[str, Any]], owner: str, kind: str) -> dic
     for name, count in Counter(entry["name"] for entry in entries).items():
         if count > 1:
             raise ContractError(f"{owner} has the {kind} {name!r} {count} times")
+    if unnamed := [entry["name"] for entry in entries if not isinstance(entry["name"], str)]:
+        raise ContractError(f"{owner} has a {kind} whose name is {unnamed[0]!r}, not text")
     return {entry["name"]: entry for entry in entries}
+
+
+def _side(shapes: Mapping[str, Any], side: int, title: str, n_bins: int) -> Floats:
+    """One side of a sample's histosys. They are checked one by one only to name a bad one."""
+    with suppress(ContractError):
+        table, _ = real_array([sides[side] for sides in shapes.values()], title)
+        if table.shape == (len(shapes), n_bins) and np.isfinite(table).all():
+            return table.astype(float)
+    key = ("lo_data", "hi_data")[side]
+    rows = [
+        as_vector(own[side], f"the {key} of {name!r} in {title}", n_bins)
+        for name, own in shapes.items()
+    ]
+    return np.reshape(rows, (-1, n_bins))
 
 
 class _Reader:
@@ -148,7 +166,7 @@ class _Reader:
 
     def _sample(self, sample: Mapping[str, Any], n_bins: int, title: str) -> ProcessTemplate:
         yields = as_vector(sample["data"], title, n_bins).copy()
-        factors, bin_factors, norms, shapes, errors = [], [], [], [], []
+        factors, bin_factors, norms, errors, shapes = [], [], [], [], dict[str, Any]()
         seen = set()
         for modifier in sample["modifiers"]:
             name, kind, data = modifier["name"], modifier["type"], modifier.get("data")
@@ -157,11 +175,8 @@ class _Reader:
             seen.add((name, kind))
             self._register(name, kind, title)
             if kind == "histosys":
-                down, up = (
-                    as_vector(data[side], f"the {side} of {name!r} in {title}", n_bins) - yields
-                    for side in ("lo_data", "hi_data")
-                )
-                shapes.append((self._place(name, name, 0), down, up, 1.0))
+                shapes[name] = data["lo_data"], data["hi_data"]
+                self._place(name, name, 0)
             elif kind == "normsys":
                 low, high = (
                     as_number(data[side], f"the normsys {name!r}", above=0) for side in ("lo", "hi")
@@ -180,11 +195,13 @@ class _Reader:
                 factors.append(self._place(name, name, 0))
         if sum(error.kind == "shared" for error in errors) > 1:
             raise ContractError(f"{title} has more than one staterror")
+        places = np.array([self._places[name] for name in shapes], np.intp)
+        down, up = (_side(shapes, side, title, n_bins) - yields for side in (0, 1))
         return ProcessTemplate(
             sample["name"],
             yields,
             Norms.of(norms),
-            Shapes.of(shapes, n_bins),
+            Shapes(places, down, up, np.ones(len(shapes))),
             tuple(factors),
             tuple(errors),
             tuple(bin_factors),

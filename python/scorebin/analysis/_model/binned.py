@@ -30,6 +30,7 @@ from scorebin.analysis._formats.pyhf_reader import (
     read_workspace,
 )
 from scorebin.analysis._formats.pyhf_writer import write_workspace
+from scorebin.analysis._model.assembly import assembled
 from scorebin.analysis._model.declaration import (
     Declaration,
     Interests,
@@ -39,7 +40,7 @@ from scorebin.analysis._model.declaration import (
 )
 from scorebin.analysis._model.family import family_of
 from scorebin.analysis._model.grid import MAX_CELLS, Points, Spectrum
-from scorebin.analysis._model.groups import Counts
+from scorebin.analysis._model.groups import N_GROUPS, Counts
 from scorebin.analysis._model.histograms import read_histograms
 from scorebin.analysis._model.joining import join, joined_channels
 from scorebin.analysis._model.smoothing import smoothed
@@ -336,9 +337,7 @@ class BinnedModel(Source):
         model, random, sums = cls.__new__(cls), np.random.default_rng(0), {}
         for name, channels in parts.items():
             own = replace(templates, channels=tuple(channels))
-            sums[name] = Sums.raw(
-                Counts.dealt(own.yields, own.variances, random), np.zeros((0, *own.yields.shape))
-            )
+            sums[name] = Sums.unvaried(Counts.dealt(own.yields, own.variances, random))
         if not templates.yields[:, templates.is_signal].any():
             raise ContractError("the signal has no yield")
         model._set(systematics=(), flow={}, _observed={}, _parts=parts, _origin=origin)
@@ -462,11 +461,8 @@ class BinnedModel(Source):
             if channel in self._sums:
                 found[channel] = self._sums[channel].merged(self._bins(channel, rule))
             else:
-                yields, shifts = (
-                    np.zeros((len(one), rule.n_bins, len(self.processes)))
-                    for one in (some.counts.yields, some.shifts)
-                )
-                found[channel] = Sums.raw(Counts(yields, yields), shifts)
+                yields = np.zeros((N_GROUPS, rule.n_bins, len(self.processes)))
+                found[channel] = Sums.unvaried(Counts(yields, yields), some.varied)
         return found
 
     def _counts(self, rules: Rules) -> Counts:
@@ -476,7 +472,7 @@ class BinnedModel(Source):
         sums = self._merged_sums(rules)
         counts = Counts.joined([own.counts for own in sums.values()])
         if isinstance(self._given, Declaration):
-            templates = self._given.templates(sums, is_final=is_final)
+            templates = assembled(self._given, sums, is_final=is_final)
             observed = {
                 c: Merger(self._bins(c, rules[c]))(own) for c, own in self._observed.items()
             }

@@ -1,7 +1,6 @@
-"""What the user declared about a model, checked, and the templates that it makes of some sums."""
+"""What the user declared about a model, checked."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,24 +20,13 @@ from scorebin.analysis._model.systematics import (
     as_names,
 )
 from scorebin.errors import ContractError
-from scorebin.likelihood._templates import (
-    Channel,
-    Norms,
-    Note,
-    Parameter,
-    ProcessTemplate,
-    Shapes,
-    SimulationError,
-    Templates,
-)
+from scorebin.likelihood._templates import Parameter
 
 SIGNAL_STRENGTH = "mu"
 MAX_SYSTEMATICS = 1000
 MAX_NAMES = 256
 # One side that changes a total by this factor is a mistake, as are two that both do by the second.
 _ABSURD, _ABSURD_TOGETHER = 10.0, 2.0
-# What is unknown of the templates is dropped where it moves the counts by a smaller chi-square.
-_LEAST_DOUBT = 0.02
 
 
 def as_strengths(signal: Any) -> dict[str, tuple[str, ...]]:
@@ -112,7 +100,7 @@ class Declaration:
             raise ContractError("every process is signal, but the fit needs a background")
         for item in self.systematics:
             check_known(item.processes or (), self.processes, repr(item.name), "process")
-        _ = self._normalisations
+        _ = self.normalisations
 
     @property
     def signal(self) -> tuple[str, ...]:
@@ -162,7 +150,7 @@ class Declaration:
                 items.append((item, slice(start, start := start + len(item._members))))
         return items
 
-    @property
+    @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         """The first and last member of each variation that has sides."""
         return [
@@ -170,7 +158,7 @@ class Declaration:
         ]
 
     @cached_property
-    def _normalisations(
+    def normalisations(
         self,
     ) -> dict[tuple[str, str], dict[int, tuple[float, float, float] | None]]:
         """For each channel and process, each parameter's sizes, or None if it is a plain factor."""
@@ -187,7 +175,7 @@ class Declaration:
 
     def check_totals(self, sums: Mapping[str, Sums]) -> None:
         """Refuse yields that no fit can use, and variations that can only be mistakes."""
-        yields, variances, shifts = _totals(sums)
+        yields, variances, shifts = totals_of(sums)
         for title, total in (
             *(
                 (f"signal {listed(own)}", yields @ self.mask(own))
@@ -228,152 +216,11 @@ class Declaration:
                         + hint * (flag is not None)
                     )
 
-    def templates(self, sums: Mapping[str, Sums], *, is_final: bool) -> Templates:
-        """Unless the bins are final, no template is clipped at zero, as that does not add."""
-        parameters, notes = list(self.parameters.values()), list[Note]()
-        totals, _, changes = _totals(sums)
-        # What keeps each process's total, for the members that are shapes only.
-        scales = np.ones(changes.shape)
-        for _, own in (entry for entry in self.variations if entry[0].shape_only):
-            np.divide(
-                totals,
-                totals + changes[own],
-                out=scales[own],
-                where=totals * (totals + changes[own]) > 0,
-            )
-        channels, doubts = [], dict[str, dict[str, float]]()
-        for name, own_sums in sums.items():
-            yields, variances = own_sums.counts.total()
-            shifts = own_sums.shifts
-            if (scales != 1).any():
-                shifts = shifts * scales[:, None] + yields * (scales[:, None] - 1)
-            shapes = self._shapes(name, yields, shifts, own_sums.is_smoothed, is_final, notes)
-            spread = np.abs(yields).sum(axis=1) + variances.sum(axis=1)
-            samples = []
-            for at, process in enumerate(self.processes):
-                is_smoothed = own_sums.is_smoothed[:, at]
-                smoothed = [
-                    self.places[v.name] for v, own in self.variations if is_smoothed[own.start]
-                ]
-                floor = -np.maximum(yields[:, at], 0) if is_final else -np.inf
-                for row in _significant(own_sums.doubts[..., at], spread):
-                    title = f"smoothing_{name}_{process}_{len(doubts)}"
-                    doubts[title] = self._shares(own_sums.unknown[:, at])
-                    smoothed.append(len(parameters))
-                    shapes[at].append(
-                        (len(parameters), np.maximum(-row, floor), np.maximum(row, floor), 1.0)
-                    )
-                    parameters.append(Parameter(title))
-                if shapes[at] or yields[:, at].any() or variances[:, at].any():
-                    own_counts = yields[:, at].copy(), variances[:, at].copy()
-                    sample = self._sample(name, process, *own_counts, shapes[at])
-                    samples.append(sample._replace(smoothed=tuple(smoothed)))
-            channels.append(Channel(name, len(yields), tuple(samples)))
-        moving = {
-            at
-            for channel in channels
-            for sample in channel.samples
-            for at in sample.shapes.parameters.tolist()
-        }
-        notes += [
-            Note(item.name, "", "", "pruned")
-            for item, _ in self.variations
-            if self.places[item.name] not in moving
-        ]
-        return Templates(
-            tuple(parameters),
-            tuple(channels),
-            self.processes,
-            self.signal,
-            {"smoothing": tuple(doubts)} if doubts else {},
-            tuple(dict.fromkeys(notes)),
-            doubts,
-            SIGNAL_STRENGTH if self.interests.is_family else None,
-        )
 
-    def _shares(self, amounts: Floats) -> dict[str, float]:
-        """Each variation's share of some amounts of the members."""
-        shares = Counter[str]()
-        for item, own in self.variations:
-            shares[item.name] += amounts[own].sum() / (amounts.sum() + 1e-300)
-        return dict(+shares)
-
-    def _shapes(
-        self,
-        channel: str,
-        yields: Floats,
-        shifts: Floats,
-        is_smoothed: Mask,
-        is_final: bool,
-        notes: list[Note],
-    ) -> list[list[tuple[int, Floats, Floats, float]]]:
-        """Each process's shifts, by parameter."""
-        found: list[dict[int, Floats]] = [{} for _ in self.processes]
-        # A smaller change is the rounding of two sums of the same weights.
-        is_varied = np.asarray((np.abs(shifts) > 1e-12 * np.abs(yields)).any(axis=1))
-        floor = -np.maximum(yields, 0)
-        for item, own in self.variations:
-            sides, place = np.array(item._sides(shifts[own])), self.places[item.name]
-            for at in np.flatnonzero(is_varied[own].any(axis=0) | is_smoothed[own.start]).tolist():
-                pair, what = sides[..., at], []
-                # A side that was simulated stays as it is, even where its weights make it negative.
-                is_made = np.array(
-                    [
-                        is_smoothed[own.start, at] or getattr(item, side, None) is None
-                        for side in ("down", "up")
-                    ]
-                )
-                is_clipped = is_made[:, None] & (pair < floor[:, at]) & is_final
-                if is_clipped.any():
-                    pair, what = np.where(is_clipped, floor[:, at], pair), ["clipped"]
-                if pair.any():
-                    found[at][place] = found[at].get(place, 0) + pair
-                if is_smoothed[own.start, at]:
-                    what.append("smoothed" if pair.any() else "pruned")
-                if (
-                    isinstance(item, Pair)
-                    and pair.any()
-                    and (own.stop - own.start == 1 or is_smoothed[own.start, at])
-                    and not sides[..., at].sum(axis=0).any()
-                ):
-                    what.append("symmetrised")
-                notes += [Note(item.name, channel, self.processes[at], one) for one in what]  # type: ignore[arg-type]
-        return [[(place, pair[0], pair[1], 1.0) for place, pair in own.items()] for own in found]
-
-    def _sample(
-        self,
-        channel: str,
-        process: str,
-        yields: Floats,
-        variances: Floats,
-        shapes: list[tuple[int, Floats, Floats, float]],
-    ) -> ProcessTemplate:
-        sizes = self._normalisations.get((channel, process), {})
-        norms = Norms.of([(at, *size) for at, size in sizes.items() if size is not None])
-        factors = tuple(at for at, size in sizes.items() if size is None)
-        # A factor that the signal shared with the background would be right at one strength only.
-        owners = (name for name, own in self.interests.strengths.items() if process in own)
-        errors = (SimulationError("_".join(["staterror", channel, *owners]), "shared", variances),)
-        return ProcessTemplate(
-            process, yields, norms, Shapes.of(shapes, len(yields)), factors, errors
-        )
-
-
-def _totals(sums: Mapping[str, Sums]) -> tuple[Floats, Floats, Floats]:
+def totals_of(sums: Mapping[str, Sums]) -> tuple[Floats, Floats, Floats]:
     """Each process's yield and variance, and each member's change of it."""
     yields, variances = np.sum(
         [[one.sum(axis=(0, 1)) for one in own.counts] for own in sums.values()], axis=0
     )
-    return yields, variances, np.sum([own.shifts.sum(axis=1) for own in sums.values()], axis=0)
-
-
-def _significant(rows: Floats, spread: Floats) -> Floats:
-    """The few independent changes that have nearly the covariance of these."""
-    if not rows.any():
-        return rows[:0]
-    roots = np.sqrt(np.where(spread > 0, spread, np.inf))
-    mixtures, sizes, _ = np.linalg.svd(rows / roots, full_matrices=False)
-    kept = mixtures[:, sizes**2 > _LEAST_DOUBT].T @ rows
-    return np.asarray(
-        kept * np.sign(kept[np.arange(len(kept)), np.abs(kept).argmax(axis=1)])[:, None]
-    )
+    changes = np.sum([own.shifts.sum(axis=1) for own in sums.values()], axis=0)
+    return yields, variances, next(iter(sums.values())).varied.spread(changes)

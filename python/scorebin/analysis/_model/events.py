@@ -1,64 +1,35 @@
 """Simulated events with their processes, channels and systematic uncertainties."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from scorebin._base.arrays import packed
 from scorebin._base.progress import progress
 from scorebin._base.settings import as_flag
+from scorebin._base.threads import in_parallel
 from scorebin._base.types import Floats, Labels, Mask
+from scorebin.analysis._model.assembly import assembled
 from scorebin.analysis._model.couplings import Couplings, Term, with_terms
-from scorebin.analysis._model.declaration import (
-    Declaration,
-    Interests,
-    as_systematics,
-    check_known,
-)
-from scorebin.analysis._model.grid import Points, Spectrum, cells_for
+from scorebin.analysis._model.declaration import Declaration, Interests, as_systematics, check_known
+from scorebin.analysis._model.decoding import Events, Layout
+from scorebin.analysis._model.filling import Assignment, VariedWeight, varied_by
+from scorebin.analysis._model.grid import Spectrum, cells_for
 from scorebin.analysis._model.groups import N_GROUPS, Counts
-from scorebin.analysis._model.simulation import (
-    Assignment,
-    Events,
-    Filled,
-    Layout,
-    Shift,
-    Simulation,
-    VariedWeight,
-)
+from scorebin.analysis._model.samples import Samples
+from scorebin.analysis._model.simulation import Simulation
 from scorebin.analysis._model.source import Source, Tally
-from scorebin.analysis._model.sums import (
-    MANY_CELLS,
-    Sums,
-    roughness_noise,
-    scatter_noise,
-    smooth_variations,
-)
-from scorebin.analysis._model.systematics import (
-    AnyVariation,
-    ColumnVariation,
-    Ensemble,
-    Pair,
-    SampleVariation,
-    Systematic,
-)
+from scorebin.analysis._model.sums import MANY_CELLS, Evidence, Sums, smooth_on
+from scorebin.analysis._model.systematics import Ensemble, Systematic
 from scorebin.analysis._rules import EdgeRule
 from scorebin.analysis._rules.base import Rules, bin_ranges, columns_of, label_rows, within
 from scorebin.analysis._rules.edges import SINGLE_BIN
-from scorebin.analysis._rules.scores import Features
 from scorebin.errors import ContractError
-from scorebin.likelihood._templates import Merger
 
 # The parts of the events whose scatter tells a variation's noise in a few bins.
 _PARTS = 16
-
-
-class _VariedEvents(NamedTuple):
-    simulation: Simulation
-    affected: Mask
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -114,9 +85,7 @@ class Model(Source):
     couplings: Couplings | None
     _terms: list[Term] = field(init=False)
     _declared: Declaration = field(init=False)
-    _nominal: Simulation = field(init=False)
-    _members: list[VariedWeight | _VariedEvents] = field(init=False)
-    _n_rows: Floats = field(init=False)
+    _samples: Samples = field(init=False)
     _known_spectra: dict[tuple[str, str, int], Spectrum] = field(init=False)
     _last_fill: list[tuple[Rules, dict[str, Sums]]] = field(init=False)
 
@@ -162,17 +131,9 @@ class Model(Source):
             n_events=census.total(),
             smooth=as_flag(smooth, "smooth"),
             _declared=declared,
-            _nominal=nominal.decoded(
-                replace(nominal.layout, processes=processes, channels=channels)
-            ),
-            _n_rows=np.array([[census[c, p] for p in processes] for c in channels], dtype=float),
+            _samples=Samples.read(declared, nominal, census),
             _known_spectra={},
             _last_fill=[],
-        )
-        self._set(
-            _members=[
-                one for item, _ in declared.variations for one in self._read_members(item, nominal)
-            ]
         )
         # This pass also finds any weight that is not finite.
         totals = self._sums(dict.fromkeys(channels, SINGLE_BIN), n_parts=1)
@@ -200,12 +161,12 @@ class Model(Source):
     def _term_sums(self, couplings: Couplings, cells: Assignment) -> Floats:
         """Of shape [term, group, cell, process, factor]."""
         affected = tuple(self._declared.mask(couplings.processes).tolist())
-        filled = self._nominal.fill(
-            cells, [VariedWeight(c, affected, "term") for c in couplings._columns]
-        )
-        sums = np.tensordot(couplings._mixtures, filled.shifts, 1)
+        terms = [VariedWeight(column, affected, "term") for column in couplings._columns]
+        filled = self._samples.nominal.fill(cells, terms)
+        given = np.moveaxis(varied_by(terms, len(affected)).spread(filled.shifts), 1, 3)
+        sums = np.tensordot(couplings._mixtures, given, 1)
         if () in couplings._terms:
-            sums[-1] -= filled.parts * np.reshape(filled.shifts.any(axis=(0, 1, 2, 4)), (-1, 1))
+            sums[-1] -= filled.parts * np.reshape(given.any(axis=(0, 1, 2, 4)), (-1, 1))
         return sums
 
     def _with_term_counts(self, counts: Counts, cells: Assignment) -> Counts:
@@ -220,87 +181,13 @@ class Model(Source):
         return Counts(np.dstack([counts.yields, terms]), np.dstack([counts.variances, 0 * terms]))
 
     def _check_groups(self, event_id: str) -> None:
-        sizes = self._nominal.reduce(
+        sizes = self._samples.nominal.reduce(
             [], lambda events: np.bincount(events.group, minlength=N_GROUPS), lambda a, b: a + b
         )
         if sizes.max() > 0.2 * sizes.sum() + 8:
             raise ContractError(
                 f"the event_id column {event_id!r} has too few distinct values to tell events apart"
             )
-
-    def _read_members(
-        self, item: AnyVariation, nominal: Simulation
-    ) -> Sequence[VariedWeight | _VariedEvents]:
-        members, mask = item._members, self._declared.mask(item.processes)
-        if isinstance(item, SampleVariation):
-            return self._varied_samples(item)
-        if isinstance(item, ColumnVariation):
-            nominal.check_columns(
-                [new for side in members.values() for new in side.values()], item.processes or ()
-            )
-            for side in members.values():
-                nominal.check_columns(list(side), ())
-            shifts = (Shift(dict(side), tuple(mask.tolist())) for side in members.values())
-            return [
-                _VariedEvents(replace(self._nominal, shift=shift, kept=mask), mask)
-                for shift in shifts
-            ]
-        columns = [
-            column[0] if isinstance(column, tuple) else column for column in members.values()
-        ]
-        if not all(isinstance(column, str) for column in columns):
-            raise TypeError(f"the members of {item.name!r} must be the names of columns")
-        nominal.check_columns(columns, item.processes or ())
-        kind: Literal["factor", "weight"] = (
-            "factor" if getattr(item, "factors", False) else "weight"
-        )
-        return [VariedWeight(column, tuple(mask.tolist()), kind) for column in members.values()]
-
-    def _varied_samples(self, variation: SampleVariation) -> list[_VariedEvents]:
-        sides, held = [], dict[str, Collection[tuple[str, str]]]()
-        for side, events in variation._members.items():
-            title = f"the {side.replace('side', 'sample')} of {variation.name!r}"
-            sides.append(Simulation.of(events, self._nominal.layout, title))
-            held[title] = sides[-1].census()
-            if not held[title]:
-                raise ContractError(f"{title} is empty")
-        affected = variation.processes or {name for found in held.values() for _, name in found}
-        is_affected = self._declared.mask(affected)
-        # Missing events would read as a variation that takes a whole yield away.
-        filled = np.compress(self._n_rows[:, is_affected].any(axis=1), self.channels).tolist()
-        for title, found in held.items():
-            channels, processes = (sorted(set(names)) for names in zip(*found, strict=True))
-            check_known(processes, self.processes, title, "process")
-            check_known(channels, self.channels, title, "channel")
-            if missing := set(affected).difference(processes):
-                raise ContractError(
-                    f"{title} has no events of {min(missing)!r}: add them, or name the processes "
-                    "that vary in processes="
-                )
-            if missing := set(filled).difference(channels):
-                raise ContractError(
-                    f"{title} has no events in the channel {min(missing)!r}: add them, or the "
-                    "nominal ones if nothing varies there"
-                )
-        kept = (replace(side, kept=is_affected).decoded(side.layout) for side in sides)
-        return [_VariedEvents(side, is_affected) for side in kept]
-
-    def _fill(self, cells: Assignment) -> tuple[Filled, dict[int, Floats]]:
-        """The sums, with a change for each member, and the variances of those with other events."""
-        places = [at for at, one in enumerate(self._members) if isinstance(one, VariedWeight)]
-        filled = self._nominal.fill(
-            cells, [one for one in self._members if isinstance(one, VariedWeight)]
-        )
-        if len(places) == len(self._members):
-            return filled, {}
-        shifts, variances = np.zeros((len(self._members), *filled.parts.shape)), {}
-        shifts[places] = filled.shifts
-        for at, one in enumerate(self._members):
-            if isinstance(one, _VariedEvents):
-                own = one.simulation.fill(cells)
-                shifts[at] = (own.parts - filled.parts) * one.affected[:, None]
-                variances[at] = own.variances.sum(axis=0)
-        return filled._replace(shifts=shifts), variances
 
     def _counts(self, rules: Rules) -> Counts:
         return self._nominal_counts(_bins_of(rules, None))
@@ -315,7 +202,7 @@ class Model(Source):
         return Counts(*(one / groups.mean() for one in counts))
 
     def _nominal_counts(self, cells: Assignment) -> Counts:
-        filled = self._nominal.fill(cells)
+        filled = self._samples.nominal.fill(cells)
         return self._with_term_counts(
             Counts(filled.yields[..., 0], filled.variances[..., 0]), cells
         )
@@ -323,7 +210,7 @@ class Model(Source):
     def _whole_tally(self, rules: Rules, is_final: bool) -> Tally:
         sums = self._smooth_sums(rules)
         counts = Counts.joined([own.counts for own in sums.values()])
-        templates = self._declared.templates(sums, is_final=is_final)
+        templates = assembled(self._declared, sums, is_final=is_final)
         if self.couplings:
             counts = self._with_term_counts(counts, _bins_of(rules, None))
             terms = counts.total()[0][:, len(self.processes) :]
@@ -339,25 +226,27 @@ class Model(Source):
         self, rules: Rules, n_parts: int, standard: Mapping[str, Floats] | None = None
     ) -> dict[str, Sums]:
         """With ``standard``, the noisy variations are smoothed, on its edges where it has any."""
-        (filled, varied), found = self._fill(_bins_of(rules, n_parts)), {}
-        for channel, own in bin_ranges(rules).items():
+        filled, ranges = self._samples.fill(_bins_of(rules, n_parts)), bin_ranges(rules)
+
+        def sums_of(channel: str) -> Sums:
+            own, axis = ranges[channel], rules[channel]._axis
             counts = Counts(filled.yields[:, own, :, 0], filled.variances[:, own, :, 0])
-            parts, shifts = (
-                filled.parts[:, own, :, 0],
-                filled.shifts[:, :, own, :, 0].swapaxes(0, 1),
+            shifts = filled.shifts[:, :, own, 0].swapaxes(0, 1)
+            raw = Sums.raw(
+                counts, self._samples.varied, shifts.sum(axis=0) if n_parts > 1 else shifts[0]
             )
-            found[channel] = Sums.raw(counts, shifts.sum(axis=0) if n_parts > 1 else shifts[0])
-            if standard is not None:
-                axis = rules[channel]._axis
-                edges = None if axis is None else (axis.edges, standard[channel])
-                found[channel] = self._smoothed(
-                    found[channel],
-                    parts,
-                    shifts,
-                    {at: one[own, :, 0] for at, one in varied.items()},
-                    edges,
-                )
-        return found
+            if standard is None:
+                return raw
+            bins = (
+                np.arange(own.stop - own.start)
+                if axis is None
+                else within(axis.edges, standard[channel])
+            )
+            evidence = Evidence(filled.parts[:, own, :, 0], shifts, filled.squares[:, own])
+            return smooth_on(bins, raw, evidence, self._declared.pairs, self._is_signal)
+
+        size = filled.shifts.size / len(rules) * (standard is not None)
+        return dict(zip(rules, in_parallel(sums_of, rules, size), strict=True))
 
     def _smooth_sums(self, rules: Rules) -> dict[str, Sums]:
         """A variation is smoothed on one grid, whatever edges are asked for, so all agree."""
@@ -386,148 +275,28 @@ class Model(Source):
             self._last_fill[:] = [(finer, sums)]
         return _merged(sums, finer, rules) or sums
 
-    def _smoothed(
-        self,
-        raw: Sums,
-        parts: Floats,
-        shifts: Floats,
-        varied: Mapping[int, Floats],
-        edges: tuple[Floats, Floats] | None,
-    ) -> Sums:
-        """``edges`` are those of the raw sums, and the coarser ones to smooth on."""
-        bins = np.arange(parts.shape[1]) if edges is None else within(*edges)
-        add = Merger(bins)
-        merged = raw.merged(bins)
-        if add.n_bins >= MANY_CELLS:
-            yields, variances = merged.counts.total()
-            bounds = [
-                add(varied[at], 0) if at in varied else variances
-                for at in range(len(raw.shifts) + 1)
-            ]
-            noise = roughness_noise(yields, merged.shifts, np.array(bounds))
-        else:
-            noise = scatter_noise(add(parts, 1), add(shifts, 2))
-        found = smooth_variations(merged, self._declared.pairs, noise, self._is_signal)
-        if add.n_bins == len(bins) or not found.is_smoothed.any():
-            return found if found.is_smoothed.any() else raw
-        # An edge inside a cell divides the estimate as it does the events.
-        sizes = raw.counts.total()[1].sum(axis=1) + 1e-300
-        shares = (sizes / add(sizes)[bins])[:, None]
-        changes = np.where(found.is_smoothed[:, None], found.shifts[:, bins] * shares, raw.shifts)
-        return Sums(raw.counts, changes, found.doubts[:, bins] * shares, found.unknown)
-
     def _regrouped(self, seed: int) -> Self:
-        if seed == self._nominal.layout.seed:
-            return self
-        other = copy.copy(self)
-        other._set(
-            _nominal=self._nominal.decoded(replace(self._nominal.layout, seed=seed)), _last_fill=[]
-        )
-        layout = other._nominal.layout
-        other._set(
-            _members=[
-                one._replace(simulation=one.simulation.decoded(layout))
-                if isinstance(one, _VariedEvents)
-                else one
-                for one in self._members
-            ]
-        )
-        return other
-
-    def _moments(
-        self, channel: str, columns: Sequence[str], features: Features
-    ) -> dict[int, Floats]:
-        """Each parameter's slope of the summed features, as [group, process, feature]."""
-
-        def assign(events: Events) -> tuple[Labels, Floats]:
-            index = events.in_channel(channel)
-            own = features._of([events.rows.finite(name, index) for name in columns])
-            if index is None:
-                return np.zeros(len(own), np.int32), own
-            cells = np.full(len(events.rows), -1, dtype=np.int32)
-            factors = np.zeros((len(cells), len(features)))
-            cells[index], factors[index] = 0, own
-            return cells, factors
-
-        found: dict[int, Floats] = {}
-        cells = Assignment(columns, 1, assign, len(features), None)
-        if self.couplings:
-            slopes = np.tensordot(self.couplings._slopes, self._term_sums(self.couplings, cells), 1)
-            found = dict(
-                zip(map(self.parameters.index, self.couplings._point), slopes[:, :, 0], strict=True)
-            )
-        if self._declared.pairs:
-            shifts = self._fill(cells)[0].shifts[:, :, 0]
-            for item, own in self._declared.variations:
-                if isinstance(item, Pair):
-                    down, up = item._sides(shifts[own])
-                    place = self.parameters.index(item.name)
-                    found[place] = found.get(place, 0) + (up - down) / 2
-        return found
-
-    def _rates(self, max_rows: int) -> Floats:
-        """Rates of thinning that share ``max_rows`` equally among the processes that need it."""
-        counts = np.sort(self._n_rows, axis=None)
-        shares = (max_rows - (np.cumsum(counts) - counts)) / np.arange(len(counts), 0, -1)
-        cap = max(shares.max(), 1.0) if counts.sum() > max_rows else np.inf
-        return np.asarray(np.minimum(1.0, cap / np.maximum(self._n_rows, 1)))
+        is_same = seed == self._samples.nominal.layout.seed
+        return self if is_same else self._on(self._samples.regrouped(seed))
 
     def _subsample(self, columns: Sequence[str], max_rows: int) -> Self:
-        """The same model on about ``max_rows`` events, in memory, with only its paired weights."""
-        rates, members = self._rates(max_rows), list(self._members)
-        for item, own in self._declared.variations:
-            if isinstance(item, Ensemble):
-                members[own] = [VariedWeight("", ())] * (own.stop - own.start)
-        weights = [str(one.column) for one in members if isinstance(one, VariedWeight)]
-        weights += self.couplings._columns if self.couplings else []
-        thinned = copy.copy(self)
-        thinned._set(
-            _nominal=self._nominal.subsample([*columns, *filter(None, weights)], rates),
-            _members=[
-                one._replace(simulation=one.simulation.subsample(columns, rates))
-                if isinstance(one, _VariedEvents)
-                else one
-                for one in members
-            ],
-            _last_fill=[],
-        )
-        return thinned
+        terms = self.couplings._columns if self.couplings else []
+        return self._on(self._samples.subsample(columns, terms, max_rows))
 
-    def _points(self, on: Mapping[str, Sequence[str]], max_rows: int) -> dict[str, Points]:
-        """The observables of about ``max_rows`` nominal events."""
-        names = list(dict.fromkeys(name for columns in on.values() for name in columns))
-        sample = self._nominal.subsample(names, self._rates(max_rows))
-        events = sample.reduce(names, lambda events: events, Events.joined)
-        weight, group = events.weight * events.inflation, events.group
-        weight = weight if sample.scales is None else weight * sample.scales[events.process]
-        points = {}
-        for channel, columns in on.items():
-            inside = events.channel == self.channels.index(channel)
-            values = [packed(events.rows.numbers(name)[inside]) for name in columns]
-            points[channel] = Points(values, weight[inside], events.process[inside], group[inside])
-        return points
-
-    def _coupled_points(
-        self, channel: str, columns: Sequence[str], max_rows: int
-    ) -> tuple[Points, Floats]:
-        """Points, and the relative slope of their weights by each coupling: [coupling, point]."""
-        couplings, weight = self.couplings, self._nominal.layout.weight
-        extra = [*couplings._columns, *filter(None, [weight])] if couplings else []
-        points = self._points({channel: [*columns, *extra]}, max_rows)[channel]
-        slopes, terms = np.empty((0, len(points.weight))), points.columns[len(columns) :]
-        if couplings:
-            weights = terms.pop() if weight else np.ones(len(points.weight))
-            slopes = couplings._slopes @ couplings._mixtures @ np.nan_to_num(terms)
-            is_coupled = self._declared.mask(couplings.processes)[points.process]
-            slopes /= np.where(is_coupled & (weights != 0), weights, np.inf)
-        return points._replace(columns=points.columns[: len(columns)]), slopes
+    def _on(self, samples: Samples) -> Self:
+        other = copy.copy(self)
+        other._set(_samples=samples, _last_fill=[])
+        return other
 
     def _spectra(self, on: Mapping[str, str], max_rows: int) -> dict[str, Spectrum]:
         known = self._known_spectra
         if missing := {
             c: [column] for c, column in on.items() if (c, column, max_rows) not in known
         }:
-            extents, points = self._nominal.extents(missing), self._points(missing, max_rows)
+            extents, points = (
+                self._samples.nominal.extents(missing),
+                self._samples.points(missing, max_rows),
+            )
             known |= {
                 (c, on[c], max_rows): Spectrum(*extents[c, on[c]], points[c]) for c in missing
             }

@@ -14,10 +14,11 @@ from scorebin.analysis._formats.histograms import (
     read_histogram,
 )
 from scorebin.analysis._model.declaration import Declaration, Interests, check_known
+from scorebin.analysis._model.decoding import SINGLE_CHANNEL
 from scorebin.analysis._model.groups import Counts
-from scorebin.analysis._model.simulation import SINGLE_CHANNEL
 from scorebin.analysis._model.sums import Sums, roughness_noise, smooth_variations
 from scorebin.analysis._model.systematics import ColumnVariation, Systematic, WeightVariation
+from scorebin.analysis._model.varied import Varied
 from scorebin.analysis._tables.rows import as_text
 from scorebin.errors import ContractError
 
@@ -58,7 +59,10 @@ def read_histograms(
             raise ContractError(f"observed must have the channels {list(nominal)}")
 
     found = Histograms(declared, {}, {}, {}, dict.fromkeys(processes, 0.0), {})
-    random = np.random.default_rng(0)
+    random, varied = (
+        np.random.default_rng(0),
+        Varied(np.ones((len(layers) - 1, len(processes)), bool)),
+    )
     for channel in nominal:
         own = {
             f"{title}[{p!r}]": one
@@ -74,8 +78,11 @@ def read_histograms(
                 "use BinnedModel.from_hist"
             )
         yields, variances = _tables(layers, channel, axes, processes)
-        sums = Sums.raw(Counts.dealt(yields[0], variances[0], random), yields[1:] - yields[0])
-        noise = roughness_noise(yields[0], sums.shifts, np.roll(variances, -1, axis=0))
+        shifts, squares = (
+            one.swapaxes(1, 2)[varied.mask] for one in (yields[1:] - yields[0], variances[1:])
+        )
+        sums = Sums.raw(Counts.dealt(yields[0], variances[0], random), varied, shifts)
+        noise = roughness_noise(yields[0], variances[0], shifts, squares)
         # Only along one ordered axis do neighbours say something about each other.
         is_ordered = len(axes) == 1 and not isinstance(axes[0].marks, tuple)
         found.sums[channel] = sums

@@ -3,176 +3,35 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import partial, reduce
 from operator import add, or_
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scorebin import _core
-from scorebin._base.arrays import packed
 from scorebin._base.input import column_positions
-from scorebin._base.types import Floats, Indices, Labels, Mask
-from scorebin.analysis._model.groups import N_GROUPS
-from scorebin.analysis._tables import as_events
-from scorebin.analysis._tables.rows import (
-    Column,
-    EventRows,
-    EventTable,
-    SomeRows,
-    as_text,
-    is_table,
-    rows_by_code,
+from scorebin._base.types import Floats, Mask
+from scorebin.analysis._model.decoding import (
+    SINGLE_CHANNEL,
+    Events,
+    Layout,
+    Shift,
+    categories,
+    decode,
 )
+from scorebin.analysis._model.filling import (
+    Assignment,
+    Filled,
+    VariedWeight,
+    fill,
+    own_sums,
+    varied_by,
+)
+from scorebin.analysis._tables import as_events
+from scorebin.analysis._tables.rows import EventRows, EventTable, as_text, is_table
 from scorebin.errors import ContractError
 
-SINGLE_CHANNEL = "main"
-# Entries of vectors and columns of other types are copied, so only this many are held at a time.
-_COLUMNS_AT_ONCE = 64
-_ARRAYS = ("process", "channel", "keys", "weight", "inflation")
-
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which columns say what, and how processes and channels are numbered."""
-
-    process: str | None
-    weight: str | None
-    channel: str | None
-    event_id: str | None
-    trained_on: str | None = None
-    processes: tuple[str, ...] = ()
-    channels: tuple[str, ...] = ()
-    seed: int = 0
-    """Decides which events share a group."""
-
-
-@dataclass(frozen=True)
-class Events:
-    """A block of rows with their processes and channels decoded."""
-
-    layout: Layout
-    rows: EventRows
-    process: Labels
-    channel: Labels
-    keys: NDArray[np.uint64]
-    weight: NDArray[Any]
-    inflation: Floats | None = None
-    """How many events each row stands for: more in a subsample, and none if it is left out."""
-
-    @cached_property
-    def group(self) -> Labels:
-        """Each row's group; folds and jackknife errors are made of whole groups."""
-        # An odd factor permutes the keys.
-        factor = (1 + 2 * self.layout.seed * 0x9E3779B97F4A7C15) % 2**64
-        return (
-            ((self.keys * np.uint64(factor)) >> np.uint64(40)).astype(np.int32) * N_GROUPS
-        ) >> 24
-
-    def regrouped(self) -> Self:
-        return replace(self, layout=replace(self.layout, seed=self.layout.seed + 1))
-
-    def part(self, n_parts: int) -> Labels:
-        """Each row's place among a power of two, up to 256, of parts that no seed changes."""
-        return (self.keys >> np.uint64(32)).astype(np.int32) & (n_parts - 1)
-
-    def shifted(self, shift: "Shift") -> Self:
-        """The events with some columns replaced in some processes."""
-        rows, layout, is_affected = self.rows, self.layout, np.array(shift.affected)[self.process]
-        present = {old: new for old, new in shift.columns.items() if new in rows.names}
-        changed = self
-        if layout.channel in present:
-            own = _numbered(rows, present.pop(layout.channel), "", layout.channels)
-            changed = replace(changed, channel=np.where(is_affected, own, self.channel))
-        if layout.weight in present:
-            own = rows.numbers(present.pop(layout.weight))
-            rows.finite(shift.columns[layout.weight], np.flatnonzero(is_affected))
-            changed = replace(changed, weight=np.where(is_affected, own, self.weight))
-        columns = {
-            old: np.where(is_affected, rows.numbers(new), rows.numbers(old))
-            for old, new in present.items()
-            if old in rows.names
-        }
-        return replace(changed, rows=rows.replaced(columns))
-
-    def in_channel(self, channel: str) -> Indices | None:
-        """The rows of a channel; None for all rows."""
-        if self.layout.channels == (channel,):
-            return None
-        return self._by_channel.get(channel, np.empty(0, np.intp))
-
-    @cached_property
-    def _by_channel(self) -> dict[str, Indices]:
-        channels = self.layout.channels
-        return dict(zip(channels, rows_by_code(self.channel, len(channels)), strict=True))
-
-    def only(self, processes: Mask | None) -> Self:
-        if processes is None or (is_kept := processes[self.process]).all():
-            return self
-        index = np.flatnonzero(is_kept)
-        arrays = {name: one[index] for name in _ARRAYS if (one := getattr(self, name)) is not None}
-        return replace(self, rows=SomeRows(self.rows, index), **arrays)
-
-    def joined(self, other: Self) -> Self:
-        def join(mine: Any, theirs: Any) -> Any:
-            return np.concatenate([mine, theirs])
-
-        def column(rows: EventRows, name: str) -> NDArray[Any]:
-            return rows.numbers(name) if name in rows.names else np.full(len(rows), np.nan)
-
-        names = dict.fromkeys([*self.rows.names, *other.rows.names])
-        columns = {n: join(column(self.rows, n), column(other.rows, n)) for n in names}
-        arrays = {name: join(getattr(self, name), getattr(other, name)) for name in _ARRAYS}
-        return replace(self, rows=EventRows(columns), **arrays)
-
-
-class Assignment(NamedTuple):
-    """How events are put into cells.
-
-    ``assign`` gives each row's cell, or -1, and optionally ``width`` factors for its weights. The
-    changes are kept apart in ``n_parts`` parts of the events, or with None in their groups.
-    """
-
-    columns: Sequence[str]
-    n_cells: int
-    assign: Callable[[Events], tuple[Labels, Floats | None]]
-    width: int = 1
-    n_parts: int | None = 1
-    is_regrouped: bool = False
-    """Whether the events are dealt into new groups once they have their cells."""
-
-
-class VariedWeight(NamedTuple):
-    """A column that replaces the weight of some processes, multiplies it, or adds to it."""
-
-    column: Column
-    affected: tuple[bool, ...]
-    kind: Literal["weight", "factor", "term"] = "weight"
-
-
-class Shift(NamedTuple):
-    """Columns that replace others in some processes."""
-
-    columns: Mapping[str, str]
-    affected: tuple[bool, ...]
-
-
-class Filled(NamedTuple):
-    """Sums whose last axes are [cell, process, factor]."""
-
-    yields: Floats
-    variances: Floats
-    """By group."""
-    parts: Floats
-    """The yields by part."""
-    shifts: Floats
-    """Their change under each varied weight, by part."""
-
-    def plus(self, other: "Filled") -> "Filled":
-        return Filled(*map(add, self, other))
 
 
 @dataclass(frozen=True)
@@ -181,7 +40,6 @@ class Simulation:
 
     layout: Layout
     parts: Sequence[tuple[EventTable, str | None] | Events]
-    shift: Shift | None = None
     scales: Floats | None = None
     """Each process's factor, which makes up for the rows that trained a classifier."""
     kept: Mask | None = None
@@ -213,10 +71,12 @@ class Simulation:
         for table, process in self._tables():
 
             def count(rows: EventRows, process: str | None = process) -> Counter[tuple[str, str]]:
-                channels, channel = _categories(rows, layout.channel, SINGLE_CHANNEL)
-                names, code = _categories(rows, None if process else layout.process, process or "")
+                channels, channel = categories(rows, layout.channel, SINGLE_CHANNEL)
+                names, code = categories(rows, None if process else layout.process, process or "")
                 found = Counter[tuple[str, str]]()
-                for at, n_rows in enumerate(np.bincount(channel * len(names) + code)):
+                for at, n_rows in enumerate(
+                    np.bincount(code if len(channels) == 1 else channel * len(names) + code)
+                ):
                     found[channels[at // len(names)], names[at % len(names)]] += int(n_rows)
                 return found
 
@@ -226,16 +86,16 @@ class Simulation:
     def decoded(self, layout: Layout) -> "Simulation":
         """The sample under another layout, with the tables in memory decoded once for all."""
 
-        def decode(
+        def in_memory(
             part: tuple[EventTable, str | None] | Events,
         ) -> tuple[EventTable, str | None] | Events:
             if isinstance(part, Events):
                 return replace(part, layout=layout)
             if not isinstance(part[0], EventRows):
                 return part
-            return _decode(part[0], layout, part[1]).only(self.kept)
+            return decode(part[0], layout, part[1], self.kept)
 
-        decoded = replace(self, layout=layout, parts=list(map(decode, self.parts)))
+        decoded = replace(self, layout=layout, parts=list(map(in_memory, self.parts)))
         return decoded._rescaled() if layout.trained_on and self.scales is None else decoded
 
     def _rescaled(self) -> "Simulation":
@@ -254,6 +114,9 @@ class Simulation:
 
     def check_columns(self, columns: Sequence[str], needed_by: Collection[str]) -> None:
         """Each process has all of ``columns`` in all its tables or, unless ``needed_by``, none."""
+        tables = [table for table, _ in self._tables()]
+        if all(column in table.names for table in tables for column in columns):
+            return
         holders = {
             process
             for table, process in self._tables()
@@ -305,65 +168,90 @@ class Simulation:
         found = self.reduce([column for _, column in pairs], measure, lambda a, b: np.maximum(a, b))
         return {pair: (-low, high) for pair, (low, high) in zip(pairs, found.tolist(), strict=True)}
 
-    def fill(self, cells: Assignment, varied: Sequence[VariedWeight] = ()) -> Filled:
-        """Sum the weights, their squares and the change under each varied weight."""
+    def fill(self, cells: Assignment, members: Sequence[VariedWeight | Shift] = ()) -> Filled:
+        """Sum the weights, their squares and the change under each member, all in one pass."""
         self.check_observables(cells.columns)
-        columns = [*cells.columns, *(_name(weight.column) for weight in varied)]
-        filled = self.reduce(columns, lambda events: _fill(events, cells, varied), Filled.plus)
+        columns = [*cells.columns, *_columns_of(members)]
+        filled = self.reduce(columns, partial(fill, cells=cells, members=members), Filled.plus)
         if self.scales is None:
             return filled
-        scaled = Filled(*(one * self.scales[:, None] for one in filled))
-        return scaled._replace(variances=scaled.variances * self.scales[:, None])
+        own, by_row = (
+            self.scales[:, None],
+            self.scales[varied_by(members, len(self.scales)).processes, None],
+        )
+        return Filled(
+            filled.yields * own,
+            filled.variances * own**2,
+            filled.parts * own,
+            filled.shifts * by_row[..., None, None],
+            filled.squares * by_row[: len(filled.squares)] ** 2,
+        )
 
-    def subsample(self, columns: Sequence[str], rates: Floats) -> "Simulation":
-        """Keep each row with the probability ``rates[channel, process]``, in memory."""
+    def kept_sums(self, cells: Assignment) -> Floats:
+        """The kept processes' weights and their squares, as [2, process, part, cell, factor]."""
+        self.check_observables(cells.columns)
+        kept = np.array(self.affected)
+        sums: Floats = self.reduce(
+            cells.columns, partial(own_sums, cells=cells, processes=kept), add
+        )
+        if self.scales is None:
+            return sums
+        sums *= np.array([self.scales[kept], self.scales[kept] ** 2])[..., None, None, None]
+        return sums
 
-        def thin(events: Events) -> Events:
-            rate = rates[events.channel, events.process]
-            rate = rate if events.inflation is None else rate * (events.inflation > 0)
-            kept = np.flatnonzero(events.keys.astype(np.uint32) < rate * 2.0**32)
-            rows = events.rows
-            taken = {name: rows.numbers(name)[kept] for name in columns if name in rows.names}
-            earlier = 1.0 if events.inflation is None else events.inflation[kept]
-            return Events(
-                events.layout,
-                EventRows(taken or {"": kept}, rows.title),
-                events.process[kept],
-                events.channel[kept],
-                events.keys[kept],
-                events.weight[kept],
-                np.maximum(earlier, 1 / rate[kept]),
-            )
+    @property
+    def affected(self) -> tuple[bool, ...]:
+        """The processes that it varies, as a member of a variation."""
+        return (
+            (True,) * len(self.layout.processes) if self.kept is None else tuple(self.kept.tolist())
+        )
 
-        parts = self._map(columns, thin, Events.joined)
-        return Simulation(self.layout, parts, None, self.scales)
+    @property
+    def n_decoded(self) -> int:
+        """The rows that are in memory."""
+        return sum(len(part.rows) for part in self.parts if isinstance(part, Events))
+
+    def subsamples(
+        self,
+        columns: Sequence[str],
+        rates: Floats,
+        shifts: Sequence[Shift] = (),
+        weights: Sequence[str] = (),
+    ) -> list["Simulation"]:
+        """Keep each row with the probability ``rates[channel, process]``, in memory.
+
+        The first has the columns of ``weights`` too. The others are under each shift.
+        """
+
+        def thin(events: Events) -> list[Events]:
+            shifted = (events.varied(shift).thinned(columns, rates) for shift in shifts)
+            return [events.thinned([*columns, *weights], rates), *shifted]
+
+        def join(first: list[Events], second: list[Events]) -> list[Events]:
+            return list(map(Events.joined, first, second))
+
+        parts = self._map([*columns, *weights, *_columns_of(shifts)], thin, join)
+        kept = [self.kept, *(np.array(shift.affected) for shift in shifts)]
+        return [
+            Simulation(self.layout, own, self.scales, mask)
+            for own, mask in zip(zip(*parts, strict=True), kept, strict=True)
+        ]
 
     def _map(
         self, columns: Iterable[str], work: Callable[[Events], T], combine: Callable[[T, T], T]
     ) -> list[T]:
-        # The closures below may be sent to other processes, so they must not hold the tables.
-        layout, shift, kept = self.layout, self.shift, self.kept
-        wanted, results = list(columns), []
-
-        def shift_and_work(events: Events) -> T:
-            return work((events if shift is None else events.shifted(shift)).only(kept))
-
+        # The closure below may be sent to other processes, so it must not hold the tables.
+        layout, kept, wanted, results = self.layout, self.kept, list(columns), []
         for part in self.parts:
             if isinstance(part, Events):
-                results.append(shift_and_work(part))
+                results.append(work(part))
                 continue
             table, process = part
 
             def decode_and_work(rows: EventRows, process: str | None = process) -> T:
-                return shift_and_work(_decode(rows, layout, process))
+                return work(decode(rows, layout, process, kept))
 
-            needed = dict.fromkeys(
-                [
-                    *_role_columns(layout, process),
-                    *wanted,
-                    *(shift.columns.values() if shift else ()),
-                ]
-            )
+            needed = dict.fromkeys([*_role_columns(layout, process), *wanted])
             present = [name for name in needed if name in table.names]
             results.append(table.reduce(present, decode_and_work, combine))
         return results
@@ -371,9 +259,12 @@ class Simulation:
     def check_observables(self, columns: Sequence[str]) -> None:
         """A table in Dask is read by column, so a pass would not say which others it has."""
         for table, process in self._tables():
-            column_positions(
-                list(table.names), columns, "events" if process is None else f"events[{process!r}]"
-            )
+            if not all(column in table.names for column in columns):
+                column_positions(
+                    list(table.names),
+                    columns,
+                    "events" if process is None else f"events[{process!r}]",
+                )
 
 
 def _holds_tables(value: Any) -> bool:
@@ -382,105 +273,11 @@ def _holds_tables(value: Any) -> bool:
     return is_table(value)
 
 
-def _name(column: Column) -> str:
-    return column if isinstance(column, str) else column[0]
+def _columns_of(members: Iterable[VariedWeight | Shift]) -> list[str]:
+    groups = (one.columns.values() if isinstance(one, Shift) else [one.name] for one in members)
+    return [name for names in groups for name in names]
 
 
 def _role_columns(layout: Layout, process: str | None) -> list[str]:
     roles = (None if process else layout.process, layout.weight, layout.channel, layout.event_id)
     return [name for name in (*roles, layout.trained_on) if name is not None]
-
-
-def _categories(
-    rows: EventRows, column: str | None, constant: str
-) -> tuple[tuple[str, ...], Labels]:
-    if column is None:
-        return (constant,), np.zeros(len(rows), np.int32)
-    return rows.categories(column)
-
-
-def _numbered(rows: EventRows, column: str | None, constant: str, order: tuple[str, ...]) -> Labels:
-    names, codes = _categories(rows, column, constant)
-    if column is not None and (unknown := [name for name in names if name not in order]):
-        raise ContractError(
-            f"{rows.title} column {column!r} has {unknown[0]!r}, which no nominal event has"
-        )
-    places = np.array([order.index(name) if name in order else 0 for name in names], np.int32)
-    return codes if np.array_equal(places, np.arange(len(names))) else places.take(codes)
-
-
-def _decode(rows: EventRows, layout: Layout, process: str | None) -> Events:
-    return Events(
-        layout,
-        rows,
-        _numbered(rows, None if process else layout.process, process or "", layout.processes),
-        _numbered(rows, layout.channel, SINGLE_CHANNEL, layout.channels),
-        rows.keys(layout.event_id),
-        np.ones(len(rows)) if layout.weight is None else rows.finite(layout.weight),
-        None if layout.trained_on is None else _unmarked(rows, layout.trained_on),
-    )
-
-
-def _unmarked(rows: EventRows, column: str) -> Floats:
-    if not np.isin(marks := rows.finite(column), (0, 1)).all():
-        raise ContractError(f"{rows.title} column {column!r} must be true or false in each row")
-    return 1 - marks
-
-
-def _fill(events: Events, cells: Assignment, varied: Sequence[VariedWeight]) -> Filled:
-    cell, factors = cells.assign(events)
-    events = events.regrouped() if cells.is_regrouped else events
-    shape = (cells.n_cells, len(events.layout.processes), cells.width)
-
-    def places(part: Labels) -> Labels:
-        return np.where(cell < 0, -1, (part * shape[0] + cell) * shape[1] + events.process)
-
-    def sums(
-        index: Labels,
-        n_parts: int,
-        columns: list[NDArray[Any]],
-        scale: Floats | None = events.inflation,
-    ) -> Floats:
-        table = factors
-        if scale is not None and factors is None:
-            table = scale[:, None]
-        elif scale is not None:
-            # Scaling a few columns is cheaper than scaling a table of features.
-            columns = [one * scale for one in columns]
-        flat = _core.sum_columns(index, n_parts * shape[0] * shape[1], columns, table)
-        return flat.reshape(len(columns), n_parts, *shape)
-
-    index, n_parts = places(events.group), cells.n_parts or N_GROUPS
-    yields, variances = sums(index, N_GROUPS, [events.weight, events.weight**2])
-    parts = yields
-    if cells.n_parts is not None:
-        index = places(events.part(n_parts))
-        (parts,) = sums(index, n_parts, [events.weight])
-    shifts = np.zeros((len(varied), *parts.shape))
-    # A process whose own table lacks the column is not varied.
-    kinds: dict[tuple[tuple[bool, ...], str], list[int]] = {}
-    for at, weight in enumerate(varied):
-        if _name(weight.column) in events.rows.names:
-            kinds.setdefault(weight[1:], []).append(at)
-    for (affected, kind), members in kinds.items():
-        mask: Mask = np.array(affected)
-        inside = index if mask.all() else np.where(mask[events.process], index, -1)
-        nominal = parts * mask[:, None] * (kind != "term")
-        # What is left of two sums of the same weights is rounding.
-        rounding, scaled = 1e-13 * np.abs(nominal), events.inflation
-        if kind == "factor":
-            scaled = packed(events.weight if scaled is None else events.weight * scaled)
-        for start in range(0, len(members), _COLUMNS_AT_ONCE):
-            chosen = members[start : start + _COLUMNS_AT_ONCE]
-            totals = sums(
-                inside, n_parts, [events.rows.numbers(varied[at].column) for at in chosen], scaled
-            )
-            for at in np.compress(
-                ~np.isfinite(totals.reshape(len(chosen), -1).sum(axis=1)), chosen
-            ):
-                hint = ". If it varies only some processes, name them in processes="
-                events.rows.finite(varied[at].column, np.flatnonzero(inside >= 0), hint)
-            for at, total in zip(chosen, totals, strict=True):
-                total -= nominal
-                np.copyto(shifts[at], total, where=np.abs(total) > rounding)
-    return Filled(yields, variances, parts, shifts)

@@ -42,10 +42,12 @@ def smoothed(yields: Floats, variances: Floats) -> Smooth:
     smooth, squares = yields.copy(), variances.copy()
     # Cells are dense where the signal is, however few its events, so their number counts too.
     scores = ndtri((places + (np.arange(len(places)) + 0.5) / len(places)) / 2)
-    for at in np.flatnonzero(is_noisy) if len(yields) > 2 else ():
-        own = packed(units[:, at])
-        smooth[:, at] = _core.smooth_yields(scores, pooled * own, packed(levelled[:, at]), own)
-        squares[:, at] = smooth[:, at] * own
+    if len(yields) > 2:
+        own, levelled = (packed(one.T[is_noisy]) for one in (units, levelled))
+        smooth.T[is_noisy] = _core.smooth_yields(scores, pooled * own, levelled, own).reshape(
+            own.shape
+        )
+        squares.T[is_noisy] = smooth.T[is_noisy] * own
     return Smooth(smooth, squares, places)
 
 

@@ -9,6 +9,7 @@ from scorebin._base.types import Floats, Indices, Mask
 from scorebin.analysis._model import shift_estimates
 from scorebin.analysis._model.groups import Counts
 from scorebin.analysis._model.smoothing import Smooth, smoothed
+from scorebin.analysis._model.varied import Varied
 from scorebin.likelihood._templates import Merger
 
 MANY_CELLS = 64
@@ -17,13 +18,14 @@ MANY_CELLS = 64
 
 class Sums(NamedTuple):
     counts: Counts
+    varied: Varied
     shifts: Floats
-    """The change under each member of each variation, as [member, bin, process]."""
+    """The changes, as [row of ``varied``, bin]."""
     doubts: Floats
-    """What stays unknown of the smoothed changes, as independent ones: [row, bin, process]."""
+    """What stays unknown of the smoothed changes, as independent ones: [doubt, bin, process]."""
     unknown: Floats
-    """How much of that, as seen by the signal, each member brings: [member, process]. It is
-    positive for just those that were smoothed.
+    """How much of that, as seen by the signal, each row brings. It is positive for just those that
+    were smoothed.
     """
 
     @property
@@ -31,8 +33,14 @@ class Sums(NamedTuple):
         return self.unknown > 0
 
     @classmethod
-    def raw(cls, counts: Counts, shifts: Floats) -> Self:
-        return cls(counts, shifts, shifts[:0], np.zeros((len(shifts), shifts.shape[2])))
+    def raw(cls, counts: Counts, varied: Varied, shifts: Floats) -> Self:
+        return cls(counts, varied, shifts, counts.yields[:0], np.zeros(len(shifts)))
+
+    @classmethod
+    def unvaried(cls, counts: Counts, varied: Varied | None = None) -> Self:
+        _, n_bins, n_processes = counts.yields.shape
+        varied = Varied(np.zeros((0, n_processes), bool)) if varied is None else varied
+        return cls.raw(counts, varied, np.zeros((len(varied), n_bins)))
 
     def merged(self, bins: Indices) -> Self:
         if np.array_equal(bins, np.arange(len(bins))):
@@ -54,7 +62,37 @@ class Noise(NamedTuple):
 
 
 NoiseOf = Callable[[Floats, Indices, Indices, Smooth], Noise]
-"""Gives the noise of items: mixtures [item, 2] of two members [item, 2] of some processes."""
+"""Gives the noise of items: mixtures [item, 2] of two rows [item, 2] of some processes."""
+
+
+class Evidence(NamedTuple):
+    """What tells the noise of some changes, as the fields of `Filled` but for one factor."""
+
+    parts: Floats
+    shifts: Floats
+    """Of shape [part, row, bin]."""
+    squares: Floats
+
+
+def smooth_on(
+    bins: Indices, raw: Sums, evidence: Evidence, pairs: Sequence[tuple[int, int]], is_signal: Mask
+) -> Sums:
+    """Smooth the variations in some coarser ``bins``, and share the estimates out again."""
+    add, merged = Merger(bins), raw.merged(bins)
+    if add.n_bins >= MANY_CELLS:
+        noise = roughness_noise(*merged.counts.total(), merged.shifts, add(evidence.squares))
+    else:
+        noise = scatter_noise(add(evidence.parts, 1), add(evidence.shifts))
+    found = smooth_variations(merged, pairs, noise, is_signal)
+    if add.n_bins == len(bins) or not found.is_smoothed.any():
+        return found if found.is_smoothed.any() else raw
+    # An edge inside a cell divides the estimate as it does the events.
+    sizes = raw.counts.total()[1].sum(axis=1) + 1e-300
+    shares = sizes / add(sizes)[bins]
+    changes = np.where(found.is_smoothed[:, None], found.shifts[:, bins] * shares, raw.shifts)
+    return found._replace(
+        counts=raw.counts, shifts=changes, doubts=found.doubts[:, bins] * shares[:, None]
+    )
 
 
 def smooth_variations(
@@ -62,40 +100,35 @@ def smooth_variations(
 ) -> Sums:
     """Replace the noisy changes by estimates. A pair is a variation's first and last member."""
     yields, variances = sums.counts.total()
-    is_varied = sums.shifts.any(axis=1) & (yields.sum(axis=0) > 0)
-    entries = [
-        (first, last, process, sign)
-        for first, last in pairs
-        for process in np.flatnonzero(is_varied[first] | is_varied[last])
-        for sign in ((1,) if first == last else (-1, 1))
-    ]
-    if not entries:
+    ends = np.array(pairs, int).reshape(-1, 2)
+    rows = np.column_stack([sums.varied.of(side) for side in ends.T])
+    is_varied = sums.shifts.any(axis=1) & (yields.sum(axis=0) > 0)[sums.varied.processes]
+    rows = rows[is_varied[rows].any(axis=1)]
+    if not len(rows):
         return sums
-    table = np.array(entries)
-    members, processes, mixtures = (
-        table[:, :2],
-        table[:, 2],
-        np.column_stack([table[:, 3], np.ones(len(table))]) / 2,
-    )
+    # Two sides make an odd part and an even one.
+    n_items = 1 + (rows[:, 0] != rows[:, 1])
+    rows, mixtures = np.repeat(rows, n_items, axis=0), np.full((n_items.sum(), 2), 0.5)
+    mixtures[(np.cumsum(n_items) - 2)[n_items > 1], 0] = -0.5
+    processes = sums.varied.processes[rows[:, 0]]
     smooth = (
         smoothed(yields, variances)
         if len(yields) >= MANY_CELLS
         else _by_purity(yields, variances, is_signal)
     )
-    noise, own, following = noise_of(mixtures, members, processes, smooth)
+    noise, own, following = noise_of(mixtures, rows, processes, smooth)
     spread = np.abs(smooth.yields).sum(axis=1) + smooth.variances.sum(axis=1)
     precisions = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     is_loud = noise @ precisions > shift_estimates.OPTIONS.least_noise * np.count_nonzero(spread)
     # The two parts of a variation are estimated together, or not at all.
-    keys = members[:, 0] * len(is_signal) + processes
-    noisy = np.isin(keys, keys[is_loud])
+    noisy = np.isin(rows[:, 0], rows[is_loud, 0])
     if not noisy.any():
         return sums
 
-    members, processes, mixtures = members[noisy], processes[noisy], mixtures[noisy]
-    is_odd = (mixtures[:, 0] < 0) | (members[:, 0] == members[:, 1])
+    rows, processes, mixtures = rows[noisy], processes[noisy], mixtures[noisy]
+    is_odd = (mixtures[:, 0] < 0) | (rows[:, 0] == rows[:, 1])
     carried = following[noisy] * (yields - smooth.yields).T[processes]
-    shifts = mixed(sums.shifts, mixtures, members, processes) - carried
+    shifts = mixed(sums.shifts, mixtures, rows) - carried
     signal = smooth.yields[:, is_signal].sum(axis=1)
     found, doubts, amounts = shift_estimates.estimate(
         shifts, noise[noisy], own[noisy], processes, is_odd, smooth, signal
@@ -104,21 +137,16 @@ def smooth_variations(
     found[found**2 @ precisions < shift_estimates.OPTIONS.least_size] = 0
 
     changed, unknown = sums.shifts.copy(), sums.unknown.copy()
-    for side in (0, 1):
-        changed[members[:, side], :, processes] = 0
-        np.add.at(unknown, (members[:, side], processes), amounts * is_odd + 1e-300)
-    for (first, last), process, sign, shift in zip(
-        members, processes, 2 * mixtures[:, 0], found, strict=True
-    ):
-        changed[last, :, process] += shift
-        changed[first, :, process] += sign * shift * (first != last)
-    return Sums(sums.counts, changed, doubts, unknown)
+    changed[rows] = 0
+    np.add.at(unknown, rows, (amounts * is_odd + 1e-300)[:, None])
+    np.add.at(changed, rows[:, 1], found)
+    np.add.at(changed, rows[:, 0], found * (2 * mixtures[:, :1] * (rows[:, :1] != rows[:, 1:])))
+    return sums._replace(shifts=changed, doubts=doubts, unknown=unknown)
 
 
-def mixed(shifts: Floats, mixtures: Floats, members: Indices, processes: Indices) -> Floats:
-    """Items of changes whose last three axes are [member, cell, process], as [..., item, cell]."""
-    by_process = np.swapaxes(shifts, -1, -2)
-    first, last = (by_process[..., members[:, side], processes, :] for side in (0, 1))
+def mixed(shifts: Floats, mixtures: Floats, rows: Indices) -> Floats:
+    """Items of changes whose last two axes are [row, cell], as [..., item, cell]."""
+    first, last = (shifts.take(rows[:, side], axis=-2) for side in (0, 1))
     return np.asarray(mixtures[:, :1] * first + mixtures[:, 1:] * last)
 
 
@@ -138,9 +166,9 @@ def scatter_noise(yields: Floats, shifts: Floats) -> NoiseOf:
     If a variation moves the same events, only those that migrate or change their weight add to it.
     """
 
-    def noise_of(mixtures: Floats, members: Indices, processes: Indices, smooth: Smooth) -> Noise:
+    def noise_of(mixtures: Floats, rows: Indices, processes: Indices, smooth: Smooth) -> Noise:
         changes, nominal = (
-            mixed(shifts, mixtures, members, processes),
+            mixed(shifts, mixtures, rows),
             np.swapaxes(yields, 1, 2)[:, processes],
         )
         ratios = _relative(changes.sum(axis=0), nominal.sum(axis=0), smooth.variances.T[processes])
@@ -155,18 +183,21 @@ def scatter_noise(yields: Floats, shifts: Floats) -> NoiseOf:
     return noise_of
 
 
-def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> NoiseOf:
+def roughness_noise(yields: Floats, variances: Floats, shifts: Floats, squares: Floats) -> NoiseOf:
     """The noise of ordered cells, which do not say whether a variation has the nominal's events.
 
-    Its noise is at most that of ``independent`` samples, whose variances are [member, cell,
-    process] with the nominal's last. It is less if the relative change is smoother than that.
+    Its noise is at most that of independent samples, whose variances are the rows of ``squares``,
+    or without any the nominal's. It is less if the relative change is smoother than that.
     """
 
-    def noise_of(mixtures: Floats, members: Indices, processes: Indices, smooth: Smooth) -> Noise:
-        nominal, changes = yields.T[processes], mixed(shifts, mixtures, members, processes)
-        is_single = (members[:, 0] == members[:, 1])[:, None]
-        varied = mixed(independent, mixtures**2, members, processes) * (1 + is_single)
-        most = varied + independent[-1].T[processes] * mixtures.sum(axis=1, keepdims=True) ** 2
+    def noise_of(mixtures: Floats, rows: Indices, processes: Indices, smooth: Smooth) -> Noise:
+        nominal, changes = yields.T[processes], mixed(shifts, mixtures, rows)
+        parts = mixtures**2 * (1 + (rows[:, :1] == rows[:, 1:]))
+        most, nominal_part = variances.T[processes], mixtures.sum(axis=1, keepdims=True) ** 2
+        if len(squares):
+            most = most * nominal_part + mixed(squares, parts, rows)
+        else:
+            most *= nominal_part + parts.sum(axis=1, keepdims=True)
         fine = share = _rough_share(changes, nominal, most)
         if len(yields) >= 2 * MANY_CELLS:
             # Events that migrate between neighbours make cells noisy, but not runs of them.
@@ -174,7 +205,7 @@ def roughness_noise(yields: Floats, shifts: Floats, independent: Floats) -> Nois
             share = np.minimum(fine, _rough_share(add(changes), add(nominal), add(most)))
         window = _window(len(yields), 24)
         ratios = _relative(
-            changes @ window, nominal @ window, smooth.variances.T[processes] @ window
+            changes @ window, *((one.T @ window)[processes] for one in (yields, smooth.variances))
         )
         pooled = _pooled(most, smooth, processes, ratios)
         return Noise(share * pooled, fine * most, (1 - fine) * ratios)
@@ -198,9 +229,8 @@ def _pooled(squares: Floats, smooth: Smooth, processes: Indices, ratios: Floats)
     """Variances in proportion to the nominal's, or to the change where that is the larger, by a
     factor that varies slowly.
     """
-    usual, yields = (
-        one.T[processes] * np.hypot(1, ratios) for one in (smooth.variances, smooth.yields)
-    )
+    growth = np.sqrt(1 + ratios**2)
+    usual, yields = (one.T[processes] * growth for one in (smooth.variances, smooth.yields))
     window = _window(len(smooth.yields), 6)
     # A cell with few events counts for as much as it has, and one with many for one cell.
     weights = _ratio(yields**2, usual * (yields**2 + 3 * usual))

@@ -142,10 +142,14 @@ class Pair(Variation):
         sides = {"down side": self.down, "up side": self.up}
         return {title: side for title, side in sides.items() if side is not None}
 
+    @property
+    def _signs(self) -> tuple[int, int]:
+        """The factors on the first and the last member that give the sides."""
+        return -1 if self.down is None else 1, -1 if self.up is None else 1
+
     def _sides(self, shifts: Floats) -> tuple[Floats, Floats]:
         """The changes down and up, from those of the members."""
-        down = -shifts[0] if self.down is None else shifts[0]
-        return down, -down if self.up is None else shifts[-1]
+        return self._signs[0] * shifts[0], self._signs[1] * shifts[-1]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -34,7 +34,8 @@ class View(NamedTuple):
         """The fit, with the parameter of interest in its first column."""
         fit = Linearised.of(engine, self.point(engine))
         first = fit.columns_of([self.interest])
-        others = np.setdiff1d(np.flatnonzero(~np.isin(fit.parameters, self.held)), first)
+        others = np.flatnonzero(~np.isin(fit.parameters, self.held))
+        others = others[others != first[0]]
         is_unchanged = first[0] == 0 and len(others) + 1 == len(fit.parameters)
         return fit if is_unchanged else fit.only(np.r_[first, others])
 

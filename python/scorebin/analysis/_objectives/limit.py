@@ -6,7 +6,7 @@ from scorebin.analysis._objectives.base import Objective, View
 from scorebin.errors import ContractError
 from scorebin.likelihood import Likelihood
 from scorebin.likelihood._engine import Engine
-from scorebin.likelihood._information import covariance_of
+from scorebin.likelihood._information import first_variance
 
 
 class Limit(Objective):
@@ -20,7 +20,7 @@ class Limit(Objective):
         check_strength(engine, nominal, self.name)
         strength = 0.0
         for _ in range(2):
-            variance = covariance_of(nominal.at(strength).of(engine).information())[0, 0]
+            variance = first_variance(nominal.at(strength).of(engine).information())
             strength = 2 / 3 * 1.96 * math.sqrt(abs(variance))
         return [nominal.at(strength)]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from scorebin._base.threads import in_parallel
 from scorebin._base.types import Floats, Indices, Mask
 from scorebin.analysis._model.groups import ALL_GROUPS, Counts, pooled
 from scorebin.analysis._model.smoothing import smoothed
@@ -28,7 +29,7 @@ from scorebin.analysis._search.runs import (
     too_many_bins,
 )
 from scorebin.likelihood._engine import Engine
-from scorebin.likelihood._information import Linearised
+from scorebin.likelihood._information import Mixtures, usable_variances
 
 
 class Request(NamedTuple):
@@ -69,13 +70,14 @@ class Cells:
         self.engine = Engine(templates, as_stated=True, is_additive=True)
         self.views = views or request.objective.views(self.engine)
         self.channels = bin_channels(rules)
-        self._directions: dict[tuple[View, float, bytes], Floats] = {}
+        self._mixtures: dict[tuple[View, float], Mixtures] = {}
         self.free = slice(len(self.channels))
         ones = np.ones_like(templates.yields)
         filled, empty = (
-            Linearised.of(self.engine.refilled(share * ones, ones)) for share in (1, 0)
+            self.engine.refilled(share * ones, ones).expected(self.engine.initial)[0]
+            for share in (1, 0)
         )
-        self.factors = filled.yields - empty.yields
+        self.factors = filled - empty
         """What the nominal values of the parameters make of each yield."""
 
     def contents(self, groups: Mask = ALL_GROUPS) -> BinContents:
@@ -94,23 +96,38 @@ class Cells:
 
     def slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
         """Each view of these nominal sums of all cells."""
-        engine, found = self.engine.refilled(yields, variances), []
-        for view in self.views:
-            fit = view.of(engine)
-            rest = fit._replace(
-                **{
-                    name: getattr(fit, name)[self.free.stop :]
-                    for name in ("yields", "simulation", "slopes")
-                }
-            )
-            own = Slopes(
-                fit.slopes[self.free], fit.variances[self.free], rest.information(), view.weight
-            )
-            # The mixtures that matter hardly change from one fold to the next.
-            if (key := (view, floor, fit.parameters.tobytes())) not in self._directions:
-                self._directions[key] = own.directions(floor)
-            found.append(own.along(self._directions[key]))
-        return found
+        engine = self.engine.refilled(yields, variances)
+        return [self._along(engine, view, self._mixed(engine, view, floor)) for view in self.views]
+
+    def _mixed(self, engine: Engine, view: View, floor: float) -> Mixtures:
+        """The mixtures that matter hardly change from one fold to the next, so the first stay."""
+        if (view, floor) not in self._mixtures:
+            if floor > 10 * FINE:
+                finer = self._mixed(engine, view, 10 * FINE)
+                found = finer.along(self._along(engine, view, finer).directions(floor))
+            else:
+                fit = view.of(engine)
+                whole = self._split(
+                    fit.slopes, fit.yields, fit.simulation, np.diag(fit.precisions), view
+                )
+                found = fit.mixtures(whole.directions(floor), len(engine.parameters))
+            self._mixtures[view, floor] = found
+        return self._mixtures[view, floor]
+
+    def _along(self, engine: Engine, view: View, mixtures: Mixtures) -> Slopes:
+        point = view.point(engine)
+        slopes = engine.core.mixed_effects(point, mixtures.effects)
+        return self._split(slopes, *engine.expected(point), mixtures.prior, view)
+
+    def _split(
+        self, slopes: Floats, yields: Floats, simulation: Floats, prior: Floats, view: View
+    ) -> Slopes:
+        """The cells, with what the fixed channels measure as part of the prior."""
+        free, fixed = self.free, slice(self.free.stop, None)
+        if len(slopes[fixed]):
+            roots = slopes[fixed] / np.sqrt(usable_variances(yields, simulation)[fixed, None])
+            prior = prior + roots.T @ roots
+        return Slopes(slopes[free], (yields.sum(axis=1) + simulation)[free], prior, view.weight)
 
     def smooth_slopes(self, yields: Floats, variances: Floats, floor: float) -> list[Slopes]:
         """The same, with the sums of the ordered cells smoothed."""
@@ -180,18 +197,24 @@ class OrderedCells:
         return self.cells.divided(bins)
 
     def held_out(self, division: Division, budget: Budget) -> Counts:
-        cells, final, found = self.cells, division.bins, []
+        cells, final = self.cells, division.bins
         ranges = bin_ranges(cells.rules).values()
         counts, near = (
             tuple(len(np.unique(final[own])) for own in ranges),
             [_near(final[own]) for own in ranges],
         )
-        for views, runs in self._folds:
-            allowed = list(map(np.logical_and, runs, near))
+
+        def held_out(fold: tuple[list[Slopes], list[Mask]]) -> Counts:
+            allowed = list(map(np.logical_and, fold[1], near))
             is_possible = fitted_budget(allowed, counts) == counts
-            bins = best_runs(views, allowed, counts, ROUGH).bins if is_possible else final
-            found.append(cells.merged(bins, sum(counts)))
-        return pooled(cells.request.folds, found)
+            bins = best_runs(fold[0], allowed, counts, ROUGH).bins if is_possible else final
+            return cells.merged(bins, sum(counts))
+
+        return pooled(cells.request.folds, in_parallel(held_out, self._folds, self._size))
+
+    @property
+    def _size(self) -> int:
+        return self._whole[0].slopes.size
 
     @cached_property
     def _whole(self) -> list[Slopes]:
@@ -199,11 +222,12 @@ class OrderedCells:
 
     @cached_property
     def _folds(self) -> list[tuple[list[Slopes], list[Mask]]]:
-        request = self.cells.request
-        return [
-            (self._views(~held, 10 * ROUGH), self._runs(~held, request.limits))
-            for held in request.folds
-        ]
+        def without(held: Mask) -> tuple[list[Slopes], list[Mask]]:
+            return self._views(~held, 10 * ROUGH), self._runs(~held, self.cells.request.limits)
+
+        # The first fold settles the mixtures, whichever thread would have been first.
+        first, *others = self.cells.request.folds
+        return [without(first), *in_parallel(without, others, self._size)]
 
     def _views(self, groups: Mask, floor: float) -> list[Slopes]:
         slopes_of = self.cells.smooth_slopes if self.cells.request.folds else self.cells.slopes

@@ -4,7 +4,7 @@ They are returned as rows, of which the first hold the parameters of interest.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 
 from scorebin._base.types import Floats
 
@@ -45,14 +45,20 @@ def measured_directions(slopes: Floats, variances: Floats, prior: Floats, floor:
     sizes = np.abs(variances)
     near = np.minimum(np.r_[sizes[1:], sizes[-1]], np.r_[sizes[0], sizes[:-1]])
     roots = slopes / np.sqrt(np.where(sizes > 0, np.maximum(sizes, 1e-3 * near), np.inf))[:, None]
-    total = roots.T @ roots + prior
-    diagonal = total.diagonal()[1:]
-    lower = np.linalg.cholesky(total[1:, 1:] + np.diag(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
-    whitened = solve_triangular(lower, np.column_stack([total[1:, 0], roots[:, 1:].T]), lower=True)
-    coupling, cells = whitened[:, 0], whitened[:, 1:]
-    # Only the span of the cells is measured at all, and it may be far smaller than the space.
-    span, within = np.linalg.qr(cells)
-    shares, vectors = np.linalg.eigh(within @ within.T)
-    chosen = np.column_stack([-coupling, span @ vectors[:, shares > floor]])
+    gram = roots.T @ roots
+    total = gram[1:, 1:] + prior[1:, 1:]
+    diagonal = total.diagonal()
+    total[np.diag_indices_from(total)] += np.where(diagonal > 0, 1e-10 * diagonal, 1)
+    lower = cholesky(total.T, lower=True, overwrite_a=True, check_finite=False)
+    coupling = solve_triangular(lower, gram[1:, 0] + prior[1:, 0], lower=True)
+    # The cells often measure few mixtures, which a pivoted factorisation finds cheaply.
+    whitened = lapack.dsygst(gram[1:, 1:].T, lower, lower=1)[0]
+    factor, pivots, rank, _ = lapack.dpstrf(
+        whitened, tol=floor / len(total), lower=1, overwrite_a=1
+    )
+    root = np.tril(factor[:, :rank])[np.argsort(pivots)]
+    shares, vectors = np.linalg.eigh(root.T @ root)
+    kept = shares > floor
+    chosen = np.column_stack([-coupling, root @ vectors[:, kept] / np.sqrt(shares[kept])])
     mixtures = solve_triangular(lower, chosen, lower=True, trans="T")
     return np.column_stack([np.arange(chosen.shape[1]) == 0, mixtures.T])

@@ -49,7 +49,7 @@ def is_promising(model: Model, fitter: ScoreFitter) -> bool:
 
 
 def learned_features(model: Model, channel: str, fitter: ScoreFitter) -> Features:
-    points, slopes = model._coupled_points(channel, fitter.columns, NETWORK_ROWS)
+    points, slopes = _coupled_points(model, channel, fitter.columns)
     targets = [
         np.where(points.process == at, own / size, np.nan)
         for at in np.flatnonzero(fitter.present)
@@ -58,6 +58,20 @@ def learned_features(model: Model, channel: str, fitter: ScoreFitter) -> Feature
     ]
     table = np.reshape(targets, (len(targets), len(points.weight))).T
     return _trained(points, fitter.present, table, FULL, model)
+
+
+def _coupled_points(model: Model, channel: str, columns: tuple[str, ...]) -> tuple[Points, Floats]:
+    """Points, and the relative slope of their weights by each coupling: [coupling, point]."""
+    couplings, weight = model.couplings, model._samples.nominal.layout.weight
+    extra = [*couplings._columns, *filter(None, [weight])] if couplings else []
+    points = model._samples.points({channel: [*columns, *extra]}, NETWORK_ROWS)[channel]
+    slopes, terms = np.empty((0, len(points.weight))), points.columns[len(columns) :]
+    if couplings:
+        weights = terms.pop() if weight else np.ones(len(points.weight))
+        slopes = couplings._slopes @ couplings._mixtures @ np.nan_to_num(terms)
+        is_coupled = model._declared.mask(couplings.processes)[points.process]
+        slopes /= np.where(is_coupled & (weights != 0), weights, np.inf)
+    return points._replace(columns=points.columns[: len(columns)]), slopes
 
 
 def _trained(
@@ -75,7 +89,13 @@ def _trained(
         classes,
         weight / np.maximum(sizes, 1e-300)[classes],
         packed(targets[kept]),
-        (training.widths, epochs, training.batch, training.rate, model._nominal.layout.seed),
+        (
+            training.widths,
+            epochs,
+            training.batch,
+            training.rate,
+            model._samples.nominal.layout.seed,
+        ),
     )
     shaped = (
         np.reshape(one, (width, -1)) for one, width in zip(layers, training.widths, strict=True)

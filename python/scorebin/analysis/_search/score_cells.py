@@ -97,9 +97,10 @@ class Thresholds(OrderedCells):
         """Each cut keeps its share of the events."""
         rules = {}
         for channel, fit in self._fits.of(groups).items():
-            cuts = np.quantile(fit.values @ self._direction, self._shares[channel])
+            forms = fit.scores.along(self._direction[None])
+            cuts = np.quantile(fit.scores.values(forms, fit.columns), self._shares[channel])
             cuts = cuts + np.arange(len(cuts)) * 1e-14 * (np.abs(cuts).max(initial=0) + 1e-200)
-            rules[channel] = fit.scores.rule(fit.scores.along(self._direction[None]), cuts)
+            rules[channel] = fit.scores.rule(forms, cuts)
         return rules
 
 
@@ -113,8 +114,8 @@ def _best_tilt(fits: ScoreFits, n_bins: int) -> Floats:
     for view in fits.views:
         kept = fits.kept(view)
         own, prior = values[:, kept], fits.external[np.ix_(kept, kept)]
-        rough = own.T @ (own * weights[:, None]) + prior
-        covariance = covariance_of(rough)
+        information = sum(fit.information for fit in fits.of(ALL_GROUPS).values())
+        covariance = covariance_of(np.asarray(information)[np.ix_(kept, kept)] + prior)
         tilt = covariance[0] / covariance[0, 0]
         basis = measured_directions(own * weights[:, None], weights, prior, 10 * ROUGH)
         try:

@@ -33,13 +33,13 @@ class ScoreFits:
         self.request, self.model, on = request, model, request.on
         self.several = [c for c, columns in on.items() if len(columns) > 1 or request.shape]
         self.has_network = False
-        model._nominal.extents(on)
+        model._samples.nominal.extents(on)
         columns = list(dict.fromkeys(name for names in on.values() for name in names))
         self._thinned = model._subsample(
             columns, 2 * FIT_ROWS // (1 + len(model.systematics) // 25)
         )
         self._points, self._trial = (
-            self._thinned._points(on, size)
+            self._thinned._samples.points(on, size)
             for size in (FIT_ROWS, min(FIT_ROWS, TRIAL_ROWS * len(on)))
         )
         best = {c: (on[c][_best_column(own, model._is_signal)],) for c, own in self._points.items()}
@@ -89,9 +89,7 @@ class ScoreFits:
         parents = np.array(names)[:, None] == np.array(model.processes)
 
         def yields(point: Floats) -> Floats:
-            return np.asarray(
-                engine.templates.table(engine.core.linearised(point)[0])[at] @ parents
-            )
+            return np.asarray(engine.expected(point)[0][at] @ parents)
 
         point, size = view.point(engine), len(model.processes)
         steps = 1e-6 * np.eye(len(model.parameters), len(point))

@@ -5,6 +5,8 @@ true processes and weights of the events in them.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ from scorebin.analysis._model.events import Model
 from scorebin.analysis._model.grid import Points
 from scorebin.analysis._model.groups import ALL_GROUPS, N_GROUPS
 from scorebin.analysis._rules.scores import Features, Scaling, ScoreRule
+from scorebin.analysis._search.moments import feature_slopes
 from scorebin.analysis._search.runs import LimitsError
 
 MAX_OBSERVABLES = 32
@@ -64,18 +67,26 @@ class Scores(NamedTuple):
         return ScoreRule(self.columns, self.features, self.logits, forms, cuts, cells)
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
     """A score model, and what it says of a subsample of the events that fitted it."""
 
     scores: Scores
     columns: list[Floats]
-    values: Floats
     weights: Floats
-    """The estimated scores, and the variance of the count that each event stands for."""
+    """The variance of the count that each event stands for."""
     yields: Floats
     """The yield of each process that it stands for, as [event, process]."""
-    information: Floats
-    """The unbinned information of the estimated scores, which only guides the search."""
+
+    @cached_property
+    def values(self) -> Floats:
+        """The estimated scores."""
+        return self.scores.values(self.scores.slopes, self.columns)
+
+    @cached_property
+    def information(self) -> Floats:
+        """The unbinned information of the estimated scores, which only guides the search."""
+        return np.asarray(self.values.T @ (self.values * self.weights[:, None]))
 
 
 class Totals(NamedTuple):
@@ -125,7 +136,7 @@ class ScoreFitter:
         self._whole = self._classifier.fit(
             LEARNING if self._features.layers else ALL_GROUPS, start, self._root
         )
-        self._moments = model._moments(channel, columns, self._features)
+        self._moments = feature_slopes(model, channel, columns, self._features)
         self._grams = self._classifier.grams() if self._moments else None
 
     def fit(self, groups: Mask) -> Fitted:
@@ -158,13 +169,11 @@ class ScoreFitter:
         each[:, :, 0] = np.diag(1 / excess)
         kept = groups[trial.group]
         columns = [column[self.present[self.trial.process]][kept] for column in self.trial.columns]
-        values, shares = scores.values(scores.slopes, columns), scores.values(each, columns)
+        shares = scores.values(each, columns)
         weights = trial.weight[kept] / (shares @ (1 / trial.unit_weights)) / groups.mean()
         yields = np.zeros((len(weights), len(self.present)))
         yields[:, self.present] = shares * weights[:, None]
-        return Fitted(
-            scores, columns, values, weights, yields, values.T @ (values * weights[:, None])
-        )
+        return Fitted(scores, columns, weights, yields)
 
 
 class _Classifier:

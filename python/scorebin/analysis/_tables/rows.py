@@ -117,9 +117,9 @@ class EventRows:
             raise ContractError(f"{title} must hold one number an event, not {values.shape}")
         return values
 
-    def _place(self, at: int) -> int:
-        """A row's number in the user's table."""
-        return at
+    def _places(self) -> NDArray[np.int64]:
+        """Each row's number in the user's table."""
+        return np.arange(len(self), dtype=np.int64)
 
     def finite(self, name: Column, index: Indices | None = None, hint: str = "") -> Floats:
         """Some rows of a column, all of which must be finite."""
@@ -128,7 +128,7 @@ class EventRows:
         if at is not None:
             raise ContractError(
                 f"{self.title} column {name!r} must be finite, but has {values[at]} at row "
-                f"{self._place(at if index is None else index[at])}{hint}"
+                f"{self._places()[at if index is None else index[at]]}{hint}"
             )
         return values
 
@@ -156,7 +156,7 @@ class EventRows:
     def keys(self, event_id: str | None) -> NDArray[np.uint64]:
         """64 random bits for each row, fixed by its identifier or else by its number."""
         if event_id is None:
-            bits = np.arange(self.first_row, self.first_row + len(self), dtype=np.uint64)
+            bits = (self._places() + self.first_row).view(np.uint64)
         else:
             bits = self.finite(event_id).view(np.uint64).copy()
         # The output function of SplitMix64.
@@ -196,10 +196,10 @@ class SomeRows(EventRows):
         return len(self._index)
 
     def _unpacked(self, name: str) -> NDArray[Any]:
-        return self._whole._unpacked(name)[self._index]
+        return self._whole._unpacked(name).take(self._index)
 
-    def _place(self, at: int) -> int:
-        return int(self._index[at])
+    def _places(self) -> NDArray[np.int64]:
+        return self._whole._places()[self._index]
 
     def categories(self, name: str) -> tuple[tuple[str, ...], Labels]:
         names, codes = self._whole.categories(name)

@@ -44,7 +44,7 @@ def plot_bin_map(
     rule, first, columns = binning.rules[name], bin_ranges(binning.rules)[name].start, (x, y)
     if isinstance(source, Model):
         columns = (*columns, *rule.columns)  # type: ignore[assignment]
-        values = source._points({name: columns}, _EVENTS)[name].columns
+        values = source._samples.points({name: columns}, _EVENTS)[name].columns
         ends = [np.quantile(own, [1e-3, 1 - 1e-3]) for own in values[:2]]
     elif isinstance(source, BinnedModel) and {
         a.name for a in source._axes[name] if not a.is_discrete
