@@ -6,6 +6,7 @@ TORCH_PYTHON ?= $(PYTHON)
 TORCH_VENV ?= .venv-torch
 PEER_PYTHON ?= python3.12
 PEER_VENV ?= .venv-peer
+GATO_VENV ?= .venv-gato
 DEMO_VENV ?= .venv-demo
 LOWEST_VENV ?= .venv-lowest
 CORE_TESTS := tests/scores tests/hard_input/test_numbers.py tests/test_released_files.py
@@ -81,24 +82,39 @@ $(PEER_VENV)/.ready: pyproject.toml
 parity: build $(PEER_VENV)/.ready
 	PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 $(PEER_VENV)/bin/python -m pytest -q parity
 
-.PHONY: bench bench-likelihood bench-peers
+.PHONY: bench bench-peers
 
 BASE ?= HEAD
 ONLY ?= .
 bench:
 	$(PYTHON) benches/compare.py '$(BASE)' '$(ONLY)'
 
-# The second command also rewrites the manual's table. OPENBLAS_* settings would slow the peers.
-AS_PEER := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1
-bench-peers: build $(PEER_VENV)/.ready $(TORCH_VENV)/.ready
-	$(TORCH_VENV)/bin/python -m pip install --quiet dcor
-	$(AS_PEER) $(TORCH_VENV)/bin/python -m benches.peers decorrelation
-	$(AS_PEER) $(PEER_VENV)/bin/python -m benches.peers partition kernels clustering certify analysis scaling
+# gato-hep holds TensorFlow, and with it NumPy, to older versions.
+$(GATO_VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(GATO_VENV)
+	$(GATO_VENV)/bin/python -m pip install --quiet --upgrade "pip>=26.2"
+	$(GATO_VENV)/bin/python -m pip install --quiet --only-deps ".[sklearn]"
+	$(GATO_VENV)/bin/python -m pip install --quiet gato-hep
+	touch $@
 
+RELEASE ?= 95ffdf6
+RELEASED := build/release-$(RELEASE)
+$(RELEASED): | $(VENV)/.ready
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ git+file://$(CURDIR)@$(RELEASE)
+
+# The last command also rewrites the manual's table. OPENBLAS_* settings would slow the peers.
 # nextstat is under the AGPL, so it is only ever a peer here.
-bench-likelihood: build
+BITS ?= 256
+AS_PEER := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=$(abspath python) JAX_ENABLE_X64=1 \
+  SCOREBIN_VECTOR_BITS=$(BITS) PEER_RELEASE=$(abspath $(RELEASED)) PEER_DATA=$(DATA)
+bench-peers: build $(PEER_VENV)/.ready $(TORCH_VENV)/.ready $(GATO_VENV)/.ready $(RELEASED)
+	$(TORCH_VENV)/bin/python -m pip install --quiet dcor
 	$(BIN)/python -m pip install --quiet nextstat
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benches.likelihood $(ARGS)
+	$(AS_PEER) $(TORCH_VENV)/bin/python -m benches.peers decorrelation
+	$(AS_PEER) $(GATO_VENV)/bin/python -m benches.peers categories
+	$(AS_PEER) OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benches.peers likelihood
+	$(AS_PEER) $(BIN)/python -m benches.peers analysis released scaling
+	$(AS_PEER) $(PEER_VENV)/bin/python -m benches.peers partition kernels clustering certify
 
 docs: $(VENV)/.ready
 	$(BIN)/zensical build --clean --strict
@@ -125,7 +141,7 @@ test-no-avx: dist
 	env -u OPENBLAS_CORETYPE $(CHECK_INSTALL) --emulator "qemu-x86_64 -cpu Nehalem" dist/*.whl
 
 bench-dask: build
-	$(BIN)/python benches/dask_parquet.py $(ARGS)
+	$(BIN)/python -m benches.dask_parquet $(ARGS)
 
 bench-import: build
 	$(BIN)/python benches/import_time.py

@@ -29,6 +29,7 @@ SEARCH = {
     "relocated_share": 0,
     "steps_per_stage": 300,
     "first_steps": 20,
+    "crowded_rows": 1e9,
     "same_within": 0,
     "lag_errors": 1e9,
     "jolt_batches": 0,
@@ -36,6 +37,7 @@ SEARCH = {
 }
 RULE = {
     "noise_floor": 0,
+    "large_table": 0,
     "fresh_starts": 1,
     "continuation": 0,
     "candidate_scans": 1,

@@ -1,6 +1,6 @@
 """Categories on several observables: their figure on new events, and their CPU time.
 
-python -m benches.categories [CASE ...] [--seeds N] [--peer]
+python -m benches.categories [CASE ...] [--seeds N]
 """
 
 import argparse
@@ -61,22 +61,10 @@ CASES: dict[str, tuple[Callable[..., Any], ...]] = {
 }
 
 
-def peer_seconds() -> float:
-    """scikit-learn's network of three layers of 64, for 25 epochs on the jets."""
-    from sklearn.neural_network import MLPClassifier
-
-    events = datasets.four_vectors(N_ROWS)
-    table, start = np.column_stack([events[name] for name in JETS]), time.process_time()
-    network = MLPClassifier((64, 64, 64), max_iter=25, random_state=0)
-    network.fit((table - table.mean(axis=0)) / table.std(axis=0), events["process"])
-    return time.process_time() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--peer", action="store_true", help="also time scikit-learn's network")
     options = parser.parse_args()
     print("| Case | Figure on new events | Sigma on them | Quoted | In training | CPU s | Method |")
     print("| --- " * 7 + "|")
@@ -90,8 +78,6 @@ def main() -> None:
             rows.append((*found, seconds))
         means = " | ".join(f"{one:.4g}" for one in np.mean(rows, axis=0))
         print(f"| {name} | {means} | {binning.method} |", flush=True)
-    if options.peer:
-        print(f"scikit-learn's network: {peer_seconds():.1f} CPU s")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Fit rules to rows in Parquet on a cluster on this machine, and measure the workers' memory.
 
-It writes 32 bytes a row to a temporary folder. Then it compares the retention with that of the fit
-in memory, on smaller tables of several kinds. Unix only.
+It writes 32 bytes a row to a temporary folder. Then it analyses events of 173 bytes each.
+Last it compares the retention with that of the fit in memory, on smaller tables. Unix only.
 """
 
 import argparse
@@ -11,16 +11,21 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import dask.dataframe as dd
 import pandas as pd
 from distributed import Client, LocalCluster
 
 import scorebin as sq
+from scorebin import analysis as sa
 from scorebin import datasets
+from scorebin._base.dask.blocks import Blocks
 from scorebin.dask import LazySample
+from tests.analysis.models import many_variations, many_variations_model
 
 ROWS_PER_FILE = 1_000_000
+N_VARIATIONS = 20
 NAMES = ["mu", "a", "b"]
 CRITERIA = {"plain D": sq.DOptimality(), "profiled": sq.ProfiledDOptimality("mu")}
 TABLES = {
@@ -53,6 +58,11 @@ def peak_megabytes():
     return round(size / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
+def peak_memory(client):
+    workers = sorted(client.run(peak_megabytes).values())
+    return f"peak MB of the workers {workers}, of the client {peak_megabytes()}"
+
+
 def large(client, n_files):
     with tempfile.TemporaryDirectory() as folder:
         client.gather(client.map(write_peak, range(n_files), folder=Path(folder)))
@@ -61,8 +71,7 @@ def large(client, n_files):
             print(
                 f"{name}: {result.train_report.bin_counts.sum():,} rows in {seconds:.0f} s, "
                 f"retention {result.retention:.6f} after {len(result.trace.steps) - 1} steps; "
-                f"peak MB of the workers {sorted(client.run(peak_megabytes).values())}, "
-                f"of the client {peak_megabytes()}",
+                + peak_memory(client),
                 flush=True,
             )
 
@@ -92,10 +101,37 @@ def against_memory(n_files):
                 print(f"| `{table}` | {name} | {cells} |", flush=True)
 
 
+def write_events(seed, folder, n_files):
+    events = pd.DataFrame(many_variations(ROWS_PER_FILE, N_VARIATIONS, seed))
+    weights = events.columns[2:]
+    events[weights] = (events[weights] / n_files).astype("float32")
+    events = events.astype({"process": "category"})
+    events.to_parquet(
+        folder / f"{seed:05}.parquet", index=False, compression=None, use_dictionary=["process"]
+    )
+
+
+def analysis(client, n_files):
+    with tempfile.TemporaryDirectory() as folder:
+        client.gather(
+            client.map(write_events, range(n_files), folder=Path(folder), n_files=n_files)
+        )
+        with patch.object(Blocks, "reduce", autospec=True, side_effect=Blocks.reduce) as passes:
+            start, frame = time.perf_counter(), dd.read_parquet(folder, split_row_groups=False)
+            model = many_variations_model(frame, N_VARIATIONS)
+            binning = sa.optimize_binning(model, "bdt", 8)
+        print(
+            f"analysis: {model.n_events:,} events in {time.perf_counter() - start:.0f} s and "
+            f"{passes.call_count} passes, sigma {binning.sigma:.4f}; {peak_memory(client)}",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=100, help="rows of the large table")
     parser.add_argument("--compared", type=int, default=4, help="millions of rows to compare on")
+    parser.add_argument("--events", type=int, default=100, help="millions of events to analyse")
     arguments = parser.parse_args()
     cluster = LocalCluster(
         n_workers=2,
@@ -107,6 +143,8 @@ def main():
     with cluster, Client(cluster) as client:
         if arguments.millions:
             large(client, arguments.millions)
+        if arguments.events:
+            analysis(client, arguments.events)
         if arguments.compared:
             against_memory(arguments.compared)
 

@@ -12,7 +12,18 @@ from pathlib import Path
 from benches.peers.page import Run, describe_machine, table_line, write_page
 from benches.peers.timing import Row
 
-TOPICS = ("partition", "kernels", "clustering", "certify", "analysis", "decorrelation", "scaling")
+TOPICS = (
+    "partition",
+    "kernels",
+    "clustering",
+    "certify",
+    "analysis",
+    "released",
+    "likelihood",
+    "categories",
+    "decorrelation",
+    "scaling",
+)
 ROOT = Path(__file__).parents[2]
 RUNS = ROOT / "build" / "peers"
 

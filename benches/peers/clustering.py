@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import ckmeans
@@ -10,12 +11,13 @@ import pandas as pd
 from sklearn.cluster import KMeans
 
 import scorebin
-from benches.peers.tables import LARGE, OTHERS, STATED, WIDE
+from benches.peers.tables import LARGE, OTHERS, SMALL, STATED, WIDE, workload
 from benches.peers.timing import Row, timed
+from scorebin import datasets
 
 
 def k_means_rows() -> Iterator[Row]:
-    for case in STATED + OTHERS + LARGE + WIDE:
+    for case in SMALL + STATED + OTHERS + LARGE + WIDE:
         scores, weights = case.make()
         seconds, ours = timed(
             partial(scorebin.optimize_partition, scores, weights=weights, n_bins=case.n_bins)
@@ -31,24 +33,25 @@ def k_means_rows() -> Iterator[Row]:
             seconds,
             "KMeans",
             peer_seconds,
-            2,
+            5,
             ours.retention,
             theirs,
         )
 
 
 def prediction_rows() -> Iterator[Row]:
-    scores, _ = LARGE[0].make()
-    for form, table in [
-        ("", scores),
-        (", float32", scores.astype(np.float32)),
-        (", data frame", pd.DataFrame(scores, columns=list("abcd"))),
-    ]:
-        rule = scorebin.fit_quantizer(table[:20_000], n_bins=16)
-        model = KMeans(16, n_init=1, random_state=0).fit(table[:20_000])
+    forms = {"": np.asarray, ", float32": np.float32, ", data frame": pd.DataFrame}
+    shapes = [(2, 8), (3, 8), (4, 16), (5, 12), (8, 16), (12, 16)]
+    for (n_columns, n_bins), (form, convert) in product(shapes, forms.items()):
+        if form and n_columns != 4:
+            continue
+        case = workload(datasets.templates, 1_000_000, n_columns, n_bins=n_bins)
+        table = convert(case.make()[0])
+        rule = scorebin.fit_quantizer(table[:20_000], n_bins=n_bins)
+        model = KMeans(n_bins, n_init=1, random_state=0).fit(table[:20_000])
         seconds, _ = timed(partial(rule.predict_scores, table))
         peer_seconds, _ = timed(partial(model.predict, table))
-        yield Row("predict_scores", f"{LARGE[0]}{form}", seconds, "KMeans", peer_seconds, 2)
+        yield Row("predict_scores", f"{case}{form}", seconds, "KMeans", peer_seconds, 4)
 
 
 def intervals(values: Any, weights: Any, n_bins: int) -> Any:

@@ -19,11 +19,14 @@ PEERS = {
     "dcor": "dcor",
     "torch": "torch",
     "numpy": "numpy",
+    "nextstat": "nextstat",
+    "pyhf": "pyhf",
+    "gatohep": "gato-hep",
 }
 HEADING = """\
-| call | table | scorebin | against | it takes | ratio | target | retention | its retention |
+| call | table | scorebin | against | it takes | ratio | target | objective | its objective |
 | --- | --- | --: | --- | --: | --: | --: | --: | --: |"""
-# A retention below the peer's by more than its margin, if any, misses the target whatever the time.
+# An objective below the peer's by more than its margin, if any, is a miss whatever the time.
 QUALITY_MARGINS = {"scorequant": 1e-4}
 
 
@@ -64,8 +67,8 @@ def amount(value: float, unit: str) -> str:
 
 
 def table_line(row: Row) -> str:
-    # A target below one is a limit on our cost, and reads better as a multiple.
-    is_limit = row.target < 1
+    # A target of at most one is a limit on our cost, and reads better as a multiple.
+    is_limit = row.target <= 1
     ratio = three_digits(1 / row.ratio) + " x" if is_limit else three_digits(row.ratio)
     cells = [
         row.call,

@@ -48,7 +48,8 @@ def compare(name: str, call: Any, case: Case, is_profiled: bool = False) -> Row:
         for result in (ours, theirs)
     ]
     title = f"{name}, profiled" if is_profiled else name
-    target = 100 if len(scores) >= 100_000 else 50
+    is_repeated = 2 * len(np.unique(scores, axis=0)) < len(scores)
+    target = 50 if len(scores) < 100_000 else 100 if is_repeated else 200
     return Row(title, str(case), seconds, "scorequant", peer_seconds, target, *retentions)
 
 

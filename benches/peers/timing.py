@@ -1,8 +1,11 @@
-"""What every comparison shares: the clock and the row of the table."""
+"""What every comparison shares: the clock, the memory and the row of the table."""
 
+import ctypes
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,7 +16,8 @@ class Row:
     """One call, timed for scorebin and for a peer in the same run.
 
     ``target`` is the wanted ratio of the peer's time to ours. ``quality`` and ``peer_quality``
-    are retentions, where the call has one. A row about memory has bytes, ``"B"``, for seconds.
+    are the objectives, where the call has one.
+    A row about memory has bytes, ``"B"``, for seconds.
     """
 
     call: str
@@ -41,3 +45,16 @@ def timed(call: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
         if times[0] > 20:
             break
     return min(times), result
+
+
+def extra_memory(call: Callable[[], object]) -> int:
+    """The most resident memory that ``call`` adds, in bytes. It needs Linux."""
+
+    def kibibytes(field: str) -> int:
+        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+    ctypes.CDLL(None).malloc_trim(0)  # Freed memory that the process holds would come for free.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = kibibytes("VmRSS")
+    call()
+    return 1024 * (kibibytes("VmHWM") - before)

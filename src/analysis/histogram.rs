@@ -1,5 +1,6 @@
 //! Putting events into cells, and summing many weight columns over them.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -7,8 +8,8 @@ use hashbrown::HashTable;
 use crate::data::blocks::Numbers;
 use crate::data::rows::scramble;
 use crate::support::linalg::add_scaled;
-use crate::support::memory;
 use crate::support::parallel::{self, Control};
+use crate::support::{memory, width};
 use crate::{Error, Result};
 
 const ROWS_PER_TASK: usize = 1 << 16;
@@ -22,8 +23,24 @@ pub fn locate(values: &[f64], cuts: &[f64]) -> Vec<i32> {
         .chunks_mut(ROWS_PER_TASK)
         .zip(values.chunks(ROWS_PER_TASK));
     parallel::map(tasks, |(cells, values)| {
-        for (cell, value) in cells.iter_mut().zip(values) {
-            *cell = cuts.partition_point(|cut| cut <= value) as i32;
+        // Eight searches go step by step together, which hides the latency of each.
+        for (cells, values) in cells.chunks_mut(8).zip(values.chunks(8)) {
+            let values: [f64; 8] = std::array::from_fn(|at| values[at.min(values.len() - 1)]);
+            let (mut found, mut left) = ([0; 8], cuts.len() + 1);
+            while left > 1 {
+                let half = left / 2;
+                for (found, value) in found.iter_mut().zip(values) {
+                    *found = select_unpredictable(
+                        cuts[*found + half - 1] <= value,
+                        *found + half,
+                        *found,
+                    );
+                }
+                left -= half;
+            }
+            for (cell, found) in cells.iter_mut().zip(found) {
+                *cell = found as i32;
+            }
         }
     });
     cells
@@ -72,13 +89,13 @@ pub fn sum_columns(
     factors: Option<(&[f64], usize)>,
     control: &Control,
 ) -> Result<Vec<f64>> {
-    let width = factors.map_or(1, |(_, width)| width);
+    let n_factors = factors.map_or(1, |(_, count)| count);
     if columns.iter().any(|column| column.len() != cells.len())
-        || factors.is_some_and(|(table, _)| table.len() != cells.len() * width)
+        || factors.is_some_and(|(table, _)| table.len() != cells.len() * n_factors)
     {
         return Err(Error::Input("the columns differ in length".into()));
     }
-    let size = n_cells * width;
+    let size = n_cells * n_factors;
     let mut sums = memory::filled(0.0, columns.len() * size);
     if size == 0 {
         return Ok(sums);
@@ -92,7 +109,10 @@ pub fn sum_columns(
     parallel::try_map(tasks, |(sums, columns)| {
         let parts = parallel::try_map(0..n_parts, |part| {
             let rows = part * cells.len() / n_parts..(part + 1) * cells.len() / n_parts;
-            sum_part(cells, rows, size, columns, factors, control)
+            width::arch().dispatch(
+                #[inline(always)]
+                || sum_part(cells, rows, size, columns, factors, control),
+            )
         })?;
         for part in parts {
             for (lane, sums) in sums.chunks_mut(size).enumerate() {
@@ -106,6 +126,7 @@ pub fn sum_columns(
     Ok(sums)
 }
 
+#[inline(always)]
 fn sum_part(
     cells: &[i32],
     rows: Range<usize>,
@@ -154,6 +175,7 @@ fn sum_part(
 
 type Lanes = [f64; COLUMNS_PER_TASK];
 
+#[inline(always)]
 fn add_rows(sums: &mut [Lanes], cells: &[i32], block: [&[f64]; COLUMNS_PER_TASK]) {
     let block = block.map(|column| &column[..cells.len()]);
     for (row, &cell) in cells.iter().enumerate() {
@@ -166,6 +188,7 @@ fn add_rows(sums: &mut [Lanes], cells: &[i32], block: [&[f64]; COLUMNS_PER_TASK]
 }
 
 /// [`add_scaled_rows`] for one column, whose lanes run across the factors instead.
+#[inline(always)]
 fn add_factors(sums: &mut [f64], cells: &[i32], weights: &[f64], factors: &[f64], width: usize) {
     let n_cells = sums.len() / width;
     for ((&cell, &weight), factors) in cells.iter().zip(weights).zip(factors.chunks_exact(width)) {
@@ -175,6 +198,7 @@ fn add_factors(sums: &mut [f64], cells: &[i32], weights: &[f64], factors: &[f64]
     }
 }
 
+#[inline(always)]
 fn add_scaled_rows(
     sums: &mut [Lanes],
     cells: &[i32],
@@ -222,6 +246,17 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn cells_count_the_cuts_below(
+            mut cuts in prop::collection::vec(-9.0..9.0_f64, 0..20),
+            values in prop::collection::vec(-9.0..9.0_f64, 0..30),
+        ) {
+            cuts.sort_by(f64::total_cmp);
+            let values = [values, cuts.clone()].concat();
+            let count = |value: &f64| cuts.iter().filter(|&cut| cut <= value).count() as i32;
+            prop_assert_eq!(locate(&values, &cuts), values.iter().map(count).collect::<Vec<_>>());
+        }
+
         #[test]
         fn sums_match_a_plain_loop(
             rows in prop::collection::vec((-1..4_i32, -50..50_i16), 0..200),

@@ -3,7 +3,7 @@
 pub mod criterion;
 pub mod distance;
 pub mod influence;
-mod nearest;
+pub mod nearest;
 mod predict;
 pub mod rule;
 pub mod sums;

@@ -198,3 +198,76 @@ impl<R: Real, S: Simd, const MARGIN: bool> Race<R, S, MARGIN> {
         }
     }
 }
+
+/// Distances, with twice the largest of their offsets and of their slopes along each axis.
+pub struct Bounded<R> {
+    distances: Distances<R>,
+    offset: R,
+    slopes: Vec<R>,
+}
+
+impl<R: Real> Bounded<R> {
+    /// `sizes` bounds each slope.
+    pub fn new(slopes: &Matrix, sizes: &Matrix, offsets: &[f64]) -> Self {
+        // A number that underflows is off by less than the rounding of this one.
+        let bound = |size: f64| R::rounded(2.0 * size + R::SMALLEST);
+        let offset = offsets.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
+        Self {
+            distances: Distances::new(slopes, offsets),
+            offset: bound(offset + R::SMALLEST * sizes.amax()),
+            slopes: sizes.row_iter().map(|row| bound(row.amax())).collect(),
+        }
+    }
+
+    /// The labels, and a bit for each that rounding, an overflow or a NaN may have decided.
+    #[inline(always)]
+    pub fn label<S: Simd>(&self, simd: S, tile: &[[R; TILE]]) -> ([R; TILE], u32) {
+        let [labels, margins] = self.distances.nearest::<S, true>(simd, tile);
+        let mut sizes = [self.offset; TILE];
+        for (lane, &slope) in tile.iter().zip(&self.slopes) {
+            for at in 0..TILE {
+                sizes[at] = sizes[at] + lane[at].size() * slope;
+            }
+        }
+        // That is twice the worst case in single precision. In double, the slopes are rounded too.
+        let spare = if R::EPSILON > f64::EPSILON { 1 } else { 4 };
+        let rounding = R::rounded(R::EPSILON * (spare * (tile.len() + 2)) as f64);
+        let mut clear = 0;
+        for at in 0..TILE {
+            clear |= u32::from(margins[at] > sizes[at] * rounding) << at;
+        }
+        (labels, !clear)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// Whole numbers this long are exact in double precision, and many nearly tie in single.
+        #[test]
+        fn a_label_without_doubt_is_exact(
+            slopes in prop::collection::vec(-9..9_i32, 21),
+            values in prop::collection::vec(-99..99_i32, 3 * TILE),
+            n_bins in 1..8_usize,
+            common in prop::sample::select(vec![0, 1 << 12, 1 << 20, 1 << 26]),
+        ) {
+            let slopes = Matrix::from_fn(3, n_bins, |axis, bin| f64::from(common + slopes[3 * bin + axis]));
+            let offsets: Vec<f64> = (0..n_bins).map(|bin| bin as f64 / 8.0).collect();
+            let tile = [0, 1, 2].map(|axis| std::array::from_fn(|at| values[axis * TILE + at] as f32));
+            let bounded = Bounded::<f32>::new(&slopes, &slopes, &offsets);
+            let (labels, doubtful) = bounded.label(pulp::Scalar::new(), &tile);
+            prop_assert!(common > 0 || doubtful == 0);
+            for at in (0..TILE).filter(|at| doubtful >> at & 1 == 0) {
+                let distance = |bin: usize| {
+                    let terms = (0..3).map(|axis| slopes[(axis, bin)] * f64::from(tile[axis][at]));
+                    offsets[bin] + terms.sum::<f64>()
+                };
+                prop_assert!((0..n_bins).all(|bin| distance(labels[at].held().into()) <= distance(bin)));
+            }
+        }
+    }
+}

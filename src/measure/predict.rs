@@ -5,7 +5,7 @@
 
 use pulp::Simd;
 
-use super::nearest::{Distances, write};
+use super::nearest::{Bounded, write};
 use super::rule::Rule;
 use crate::data::blocks::Blocks;
 use crate::support::linalg::{Matrix, Vector};
@@ -64,46 +64,6 @@ struct Predictor<'a> {
     matrix: &'a Matrix,
     on_scores: Bounded<f32>,
     on_coordinates: Bounded<f64>,
-}
-
-/// Distances, with twice the largest of their offsets and of their slopes along each axis.
-struct Bounded<R> {
-    distances: Distances<R>,
-    offset: R,
-    slopes: Vec<R>,
-}
-
-impl<R: Real> Bounded<R> {
-    fn new(slopes: &Matrix, sizes: &Matrix, offsets: &[f64]) -> Self {
-        // A number that underflows is off by less than the rounding of this one.
-        let bound = |size: f64| R::rounded(2.0 * size + R::SMALLEST);
-        let offset = offsets.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
-        Self {
-            distances: Distances::new(slopes, offsets),
-            offset: bound(offset + R::SMALLEST * sizes.amax()),
-            slopes: sizes.row_iter().map(|row| bound(row.amax())).collect(),
-        }
-    }
-
-    /// The labels, and a bit for each that rounding, an overflow or a NaN may have decided.
-    #[inline(always)]
-    fn label<S: Simd>(&self, simd: S, tile: &[[R; TILE]]) -> ([R; TILE], u32) {
-        let [labels, margins] = self.distances.nearest::<S, true>(simd, tile);
-        let mut sizes = [self.offset; TILE];
-        for (lane, &slope) in tile.iter().zip(&self.slopes) {
-            for at in 0..TILE {
-                sizes[at] = sizes[at] + lane[at].size() * slope;
-            }
-        }
-        // That is twice the worst case in single precision. In double, the slopes are rounded too.
-        let spare = if R::EPSILON > f64::EPSILON { 1 } else { 4 };
-        let rounding = R::rounded(R::EPSILON * (spare * (tile.len() + 2)) as f64);
-        let mut clear = 0;
-        for at in 0..TILE {
-            clear |= u32::from(margins[at] > sizes[at] * rounding) << at;
-        }
-        (labels, !clear)
-    }
 }
 
 #[pulp::with_simd(predict_rows = crate::support::width::arch())]

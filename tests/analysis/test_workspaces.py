@@ -197,6 +197,13 @@ def test_unusual_workspaces_give_pyhfs_sigma_and_keep_it(change):
             "twice",
         ),
         (lambda _, samples, __: samples.append(samples[0]), "'signal' 2 times"),
+        (lambda spec, _, __: spec["channels"][0].update(name=None), "name is None, not text"),
+        (
+            lambda _, samples, __: samples[0]["modifiers"].append(
+                modifier("odd", "histosys", {"lo_data": [1], "hi_data": [2]})
+            ),
+            "lo_data of 'odd' in the sample 'signal' .* length 1",
+        ),
         (lambda spec, _, __: spec["observations"][0]["data"].append(1), "observation of 'region0'"),
         (
             lambda _, samples, __: samples[0]["modifiers"].append(

@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 from scorebin import ContractError
 from scorebin.audit import Sample, Verdict, audit_binning, audit_classifier, plot_roc
+from scorebin.audit._bootstrap import Resampler
 
 
 def gaussians(separation, n_events, seed):
@@ -255,3 +256,14 @@ def test_bad_requests_are_refused():
     ):
         with pytest.raises(ContractError, match=message):
             call()
+
+
+def test_few_events_in_many_cells_are_resampled_as_in_few():
+    cells, weights = np.arange(5000, dtype=np.int32) % 500, np.linspace(-1, 3, 5000)
+    resampler = Resampler(5000, 100, np.random.default_rng(0))
+    fine, coarse = (
+        resampler.histograms(cells, weights, 500),
+        resampler.histograms(cells // 100, weights, 5),
+    )
+    np.testing.assert_allclose(fine[0], np.bincount(cells, weights))
+    np.testing.assert_allclose(fine.reshape(-1, 5, 100).sum(axis=2), coarse)

@@ -1,10 +1,13 @@
 """An analysis of Dask events equals that of the same events in memory."""
 
+from unittest.mock import patch
+
 import dask.dataframe as dd
 import numpy as np
 import pytest
 
 from scorebin import analysis as sa
+from scorebin._base.dask.blocks import Blocks
 from tests.analysis.models import XS, direct_sigma, model_of
 
 from .tables import EVENTS, array, frame
@@ -52,6 +55,20 @@ def test_a_varied_sample_may_be_lazy():
 
     shifted = EVENTS.assign(x0=EVENTS["x0"] + 0.05)
     assert sigma(frame(shifted)) == pytest.approx(sigma(shifted), rel=1e-9)
+
+
+@pytest.mark.parametrize(("on", "most"), [("x0", 5), (XS, 15)])
+def test_varied_columns_cost_no_further_pass(on, most):
+    events = EVENTS.assign(**{f"up{at}": EVENTS["x0"] + 0.02 * at for at in range(1, 7)})
+    varied = [sa.ColumnVariation(f"v{at}", up={"x0": f"up{at}"}) for at in range(1, 7)]
+
+    def search(table):
+        return sa.optimize_binning(model_of(table, varied, event_id="id"), on, 4, folds=2)
+
+    with patch.object(Blocks, "reduce", autospec=True, side_effect=Blocks.reduce) as passes:
+        found = search(frame(events, 3))
+    assert passes.call_count <= most + 1  # The identifiers take one.
+    assert found.sigma == pytest.approx(search(events).sigma, rel=1e-6)
 
 
 def test_faults_are_named():

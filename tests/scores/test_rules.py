@@ -1,10 +1,13 @@
 """Fitted rules, and how they hold on new rows."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 import scorebin as sb
 from scorebin import datasets, plotting
+from scorebin._scores.measure.task import CORE_TUNING
 from tests import oracles
 
 PROFILED = sb.ProfiledDOptimality(0)
@@ -38,6 +41,23 @@ def test_the_default_profiled_rule_holds_on_new_rows(make, n_columns, n_bins, le
     assert fit.held_out.method == "cross_validation"
     assert 0 < fit.held_out.standard_error < 0.02
     assert fit.held_out.retention == fit.held_out.candidates[fit.held_out.blend]
+
+
+@pytest.mark.parametrize(("make", "n_columns"), [(datasets.gaussian, 5), (datasets.templates, 8)])
+def test_batch_steps_on_a_large_table_keep_what_the_exchange_does(make, n_columns):
+    def fit(train, **options):
+        return sb.fit_quantizer(train, n_bins=32, criterion=PROFILED, **options)
+
+    gaps = []
+    for seed in (11, 12, 13):
+        train, new = split(make(170_000, n_columns, seed), 70_000)
+        stepped = fit(train)
+        with patch.dict(CORE_TUNING, large_table=1e15):
+            gaps.append(on_new_rows(stepped, *new) - on_new_rows(fit(train), *new))
+    assert np.mean(gaps) > -1e-3
+    assert stepped.held_out.method == "cross_validation"
+    serial = fit(train, execution=sb.ExecutionConfig(n_threads=1))
+    np.testing.assert_array_equal(serial.labels, stepped.labels)
 
 
 @pytest.mark.parametrize(("make", "n_columns", "n_bins", "least"), HELD_OUT_CASES)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, current_thread
 from typing import Any, TypeVar
 
 from scorebin import _core
@@ -12,6 +12,7 @@ from scorebin._base.settings import as_integer
 MAX_THREADS = 1024
 # On smaller arrays NumPy hardly lets go of the interpreter, so threads only wait for each other.
 _LARGE_ARRAY = 10_000
+_WORKERS = "scorebin-python"
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,12 +49,12 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], size: float) -> list
     """Map in order, on all threads if the arrays of one job have a large ``size``."""
     from concurrent.futures import ThreadPoolExecutor
 
-    items = list(items)
-    if (n_threads := min(get_threads(), len(items))) < 2 or size < _LARGE_ARRAY:
+    items, is_nested = list(items), current_thread().name.startswith(_WORKERS)
+    if (n_threads := min(get_threads(), len(items))) < 2 or size < _LARGE_ARRAY or is_nested:
         return list(map(work, items))
     with (
         serial_blas(),
-        ThreadPoolExecutor(n_threads, "scorebin", _core.set_inline, (True,)) as pool,
+        ThreadPoolExecutor(n_threads, _WORKERS, _core.set_inline, (True,)) as pool,
     ):
         return list(pool.map(work, items))
 

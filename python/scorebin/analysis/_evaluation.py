@@ -93,7 +93,9 @@ class Evaluation(Value):
     @cached_property
     def significances(self) -> dict[str, float]:
         """The expected significance of each strength or hypothesis."""
-        return self._by_interest(1 / Discovery().figures(Engine(self._templates)))
+        figures = Discovery().figures(Engine(self._templates))
+        with np.errstate(divide="ignore"):  # Signal without background is infinitely significant.
+            return self._by_interest(1 / figures)
 
     @property
     def expected_limit(self) -> float:

@@ -21,17 +21,20 @@ class Resampler:
         self._blocks = random.integers(_N_BLOCKS, size=n_events, dtype=np.int16)
         draws = random.integers(_N_BLOCKS, size=(n_replicas, _N_BLOCKS), dtype=np.int16)
         repeats = [np.bincount(draw, minlength=_N_BLOCKS) for draw in draws]
-        self._repeats = np.array([np.ones(_N_BLOCKS), *repeats], dtype=np.uint8)
+        self._repeats = np.column_stack([np.ones(_N_BLOCKS), *repeats]).astype(np.uint8)
 
     def histograms(self, cells: Labels, weights: Floats, n_cells: int) -> Floats:
         """The weight in each cell: first as observed, then one row for each replica."""
+        from scipy.sparse import csr_array
+
+        repeats = self._repeats.astype(np.float64)
+        if 20 * len(weights) < n_cells * _N_BLOCKS:
+            sparse = csr_array((weights, (cells, self._blocks)), (n_cells, _N_BLOCKS))
+            return np.asarray((sparse @ repeats).T)
         places = np.multiply(cells, _N_BLOCKS, dtype=np.intp)
         places += self._blocks
         sums = np.bincount(places, weights, n_cells * _N_BLOCKS).reshape(n_cells, _N_BLOCKS)
-        filled = sums.any(axis=1)
-        histograms = np.zeros((n_cells, len(self._repeats)))
-        histograms[filled] = sums[filled] @ self._repeats.T.astype(np.float64)
-        return histograms.T
+        return np.asarray((sums @ repeats).T)
 
 
 def resamplers(

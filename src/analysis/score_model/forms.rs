@@ -6,7 +6,10 @@ use pulp::Simd;
 
 use super::Basis;
 use super::lanes::{multiply, product, softmax, write_rows};
+use crate::measure::nearest::{Bounded, write};
+use crate::support::linalg::Matrix;
 use crate::support::parallel::Control;
+use crate::support::precision::Real;
 use crate::support::simd::{Lane, Pack, TILE};
 use crate::{Error, Result};
 
@@ -49,8 +52,10 @@ impl<'a> Forms<'a> {
 
     /// The largest form of every row; the first of them in a tie.
     pub fn largest(&self, columns: &[&[f64]], control: &Control) -> Result<Vec<i32>> {
+        let slopes = -Matrix::from_column_slice(self.logits.len(), self.n_forms(), self.slopes);
+        let rough = Bounded::new(&slopes, &slopes, &vec![0.0; self.n_forms()]);
         self.basis.map_rows(columns, 1, control, |rows, outputs| {
-            write_largest(self, columns, rows, outputs);
+            write_largest(self, &rough, columns, rows, outputs);
         })
     }
 }
@@ -77,7 +82,7 @@ impl<'a> Tile<'a> {
     }
 
     #[inline(always)]
-    fn values<S: Simd>(&mut self, simd: S, columns: &[&[f64]], rows: Range<usize>) -> &[Lane] {
+    fn load<S: Simd>(&mut self, simd: S, columns: &[&[f64]], rows: Range<usize>) {
         let features = self
             .forms
             .basis
@@ -93,6 +98,10 @@ impl<'a> Tile<'a> {
                 product(simd, share, feature, term);
             }
         }
+    }
+
+    #[inline(always)]
+    fn values<S: Simd>(&mut self, simd: S) -> &[Lane] {
         multiply(simd, self.forms.slopes, &self.terms, &mut self.values);
         &self.values
     }
@@ -113,10 +122,8 @@ fn write_values_with<S: Simd>(
         .step_by(TILE)
         .zip(outputs.chunks_mut(TILE * forms.n_forms()))
     {
-        write_rows(
-            tile.values(simd, columns, first..rows.end.min(first + TILE)),
-            outputs,
-        );
+        tile.load(simd, columns, first..rows.end.min(first + TILE));
+        write_rows(tile.values(simd), outputs);
     }
 }
 
@@ -125,13 +132,23 @@ fn write_values_with<S: Simd>(
 fn write_largest_with<S: Simd>(
     simd: S,
     forms: &Forms<'_>,
+    rough: &Bounded<f32>,
     columns: &[&[f64]],
     rows: Range<usize>,
     outputs: &mut [i32],
 ) {
     let mut tile = Tile::new(forms);
+    let mut scratch = tile.terms.clone();
     for (first, outputs) in rows.step_by(TILE).zip(outputs.chunks_mut(TILE)) {
-        let lanes = tile.values(simd, columns, first..first + outputs.len());
+        tile.load(simd, columns, first..first + outputs.len());
+        // Single precision settles nearly every tile.
+        if let (places, 0) = rough.label(simd, f32::lanes(&tile.terms, &mut scratch))
+            && forms.n_forms() <= usize::from(u16::MAX)
+        {
+            write(&places, outputs, |place| place.to_bits() as i32);
+            continue;
+        }
+        let lanes = tile.values(simd);
         let mut places = Lane::ZERO;
         for pack in 0..Pack::<S>::COUNT {
             let (mut largest, mut place) =

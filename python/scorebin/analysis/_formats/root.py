@@ -1,7 +1,7 @@
 """Templates as `hist` histograms, and histograms in ROOT files."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -92,8 +92,22 @@ def root_file(contents: Mapping[str, Histogram]) -> bytes:
             None, "", padded, total**2 / square if square else total, 0, 0, 0, 0, squares, x_axis
         )
 
+    def room(keys: Iterable[str]) -> int:
+        """A list of keys that outgrows its place leaves gaps, which slow every later write."""
+        return 256 + sum(len(key.encode()) + 40 for key in keys)
+
+    folders: dict[str, dict[str, str]] = {}
+    for key in contents:
+        name, _, leaf = key.rpartition("/")
+        folders.setdefault(name, {})[leaf] = key
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "templates.root")
-        with uproot.recreate(path) as file:
-            file.update({key: as_th1(*one) for key, one in contents.items()})
+        with uproot.recreate(
+            path, initial_directory_bytes=room([*folders, *folders.get("", ())])
+        ) as file:
+            for name, keys in folders.items():
+                made = ((leaf, as_th1(*contents[key])) for leaf, key in keys.items())
+                (file.mkdir(name, initial_directory_bytes=room(keys)) if name else file).update(
+                    made
+                )
         return path.read_bytes()

@@ -101,7 +101,7 @@ class _Assembly:
         for at, process in enumerate(self._declared.processes):
             is_own = effects.processes == at
             places, pairs = _by_parameter(
-                effects.places[is_own & is_kept], sides[:, is_own & is_kept]
+                effects.places[is_own & is_kept], sides.compress(is_own & is_kept, axis=1)
             )
             smoothed = effects.places[is_own & is_smoothed].tolist()
             if len(rows := _significant(sums.doubts[..., at], spread)):

@@ -151,18 +151,17 @@ def _numbered(rows: EventRows, column: str | None, constant: str, order: tuple[s
 def decode(rows: EventRows, layout: Layout, process: str | None, kept: Mask | None) -> Events:
     """The rows of the ``kept`` processes, or all."""
     codes = _numbered(rows, None if process else layout.process, process or "", layout.processes)
-    channels = _numbered(rows, layout.channel, SINGLE_CHANNEL, layout.channels)
-    weights = np.ones(len(rows)) if layout.weight is None else rows.finite(layout.weight)
-    inflation = None if layout.trained_on is None else _unmarked(rows, layout.trained_on)
     if (index := _rows_of(kept, codes)) is not None:
-        rows, codes, channels, weights = (
-            SomeRows(rows, index),
-            codes[index],
-            channels[index],
-            weights[index],
-        )
-        inflation = None if inflation is None else inflation[index]
-    return Events(layout, rows, codes, channels, rows.keys(layout.event_id), weights, inflation)
+        rows, codes = SomeRows(rows, index), codes.take(index)
+    return Events(
+        layout,
+        rows,
+        codes,
+        _numbered(rows, layout.channel, SINGLE_CHANNEL, layout.channels),
+        rows.keys(layout.event_id),
+        np.ones(len(rows)) if layout.weight is None else rows.finite(layout.weight),
+        None if layout.trained_on is None else _unmarked(rows, layout.trained_on),
+    )
 
 
 def _rows_of(processes: Mask | None, codes: Labels) -> Indices | None:

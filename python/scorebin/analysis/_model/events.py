@@ -26,6 +26,7 @@ from scorebin.analysis._model.systematics import Ensemble, Systematic
 from scorebin.analysis._rules import EdgeRule
 from scorebin.analysis._rules.base import Rules, bin_ranges, columns_of, label_rows, within
 from scorebin.analysis._rules.edges import SINGLE_BIN
+from scorebin.analysis._tables.rows import rows_by_code
 from scorebin.errors import ContractError
 
 # The parts of the events whose scatter tells a variation's noise in a few bins.
@@ -329,12 +330,15 @@ def _bins_of(rules: Rules, n_parts: int | None) -> Assignment:
 def _fold_bins_of(folds: list[Mask], rules: list[Rules]) -> Assignment:
     def assign(events: Events) -> tuple[Labels, None]:
         labels = np.full(len(events.rows), -1, np.int32)
-        for held, own in zip(folds, rules, strict=True):
-            is_held = held[events.group]
-            for channel, bins in bin_ranges(own).items():
-                index = events.in_channel(channel)
-                index = np.flatnonzero(is_held) if index is None else index[is_held[index]]
-                labels[index] = own[channel]._label(events.rows, index) + bins.start
+        fold_of = np.append(folds, [~np.any(folds, axis=0)], axis=0).argmax(axis=0).astype(np.int32)
+        for channel, bins in bin_ranges(rules[0]).items():
+            index = events.in_channel(channel)
+            groups = events.group if index is None else events.group[index]
+            for rows, own in zip(
+                rows_by_code(fold_of.take(groups), len(folds)), rules, strict=False
+            ):
+                chosen = rows if index is None else index[rows]
+                labels[chosen] = own[channel]._label(events.rows, chosen) + bins.start
         return labels, None
 
     return _bins_of(rules[0], None)._replace(assign=assign)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorebin._base.threads import in_parallel
 from scorebin._base.types import Floats, Indices, Mask
 from scorebin.analysis._model.smoothing import Smooth
 
@@ -45,7 +46,7 @@ class Options(NamedTuple):
 
 OPTIONS = Options()
 _N_KEPT = 24
-_BATCH = 64
+_BATCH = 16
 
 
 class Estimates(NamedTuple):
@@ -81,11 +82,19 @@ def estimate(
         grams[item], pulls[item] = weighted @ bases[at], weighted @ shifts[item]
     spreads, chances = _priors(grams)
     batches = [slice(start, start + _BATCH) for start in range(0, len(shifts), _BATCH)]
-    evidence = np.concatenate([_evidence(grams[own], pulls[own], spreads[own]) for own in batches])
+    evidence = np.concatenate(
+        in_parallel(
+            lambda own: _evidence(grams[own], pulls[own], spreads[own]), batches, spreads.size
+        )
+    )
     weights = np.empty_like(evidence)
     for kind in (is_odd, ~is_odd):
         weights[kind] = _shared(evidence[kind], chances)
-    parts = [_posterior(grams[own], pulls[own], spreads[own], weights[own]) for own in batches]
+    parts = in_parallel(
+        lambda own: _posterior(grams[own], pulls[own], spreads[own], weights[own]),
+        batches,
+        spreads.size,
+    )
     means, covariances = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
     found, doubts = np.empty_like(shifts), np.zeros((size, *smooth.yields.shape))
@@ -133,7 +142,9 @@ def _priors(grams: Floats) -> tuple[Floats, Floats]:
 
 
 def _curvatures(grams: Floats, spreads: Floats) -> Floats:
-    return grams[:, None] * spreads[..., None] * spreads[..., None, :] + np.eye(grams.shape[-1])
+    curvatures = np.einsum("ifg,ipf,ipg->ipfg", grams, spreads, spreads)
+    np.einsum("ipff->ipf", curvatures)[...] += 1
+    return np.asarray(curvatures)
 
 
 def _evidence(grams: Floats, pulls: Floats, spreads: Floats) -> Floats:

@@ -106,20 +106,21 @@ def smooth_variations(
     rows = rows[is_varied[rows].any(axis=1)]
     if not len(rows):
         return sums
+    is_ordered = len(yields) >= MANY_CELLS
+    smooth = smoothed(yields, variances) if is_ordered else _by_purity(yields, variances, is_signal)
+    spread = np.abs(smooth.yields).sum(axis=1) + smooth.variances.sum(axis=1)
+    precisions = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    least_noise = shift_estimates.OPTIONS.least_noise * np.count_nonzero(spread)
+    if is_ordered:
+        # Over many cells, a change is never far smaller than its own noise.
+        rows = rows[(sums.shifts**2 @ precisions)[rows].max(axis=1) > least_noise / 10]
     # Two sides make an odd part and an even one.
     n_items = 1 + (rows[:, 0] != rows[:, 1])
     rows, mixtures = np.repeat(rows, n_items, axis=0), np.full((n_items.sum(), 2), 0.5)
     mixtures[(np.cumsum(n_items) - 2)[n_items > 1], 0] = -0.5
     processes = sums.varied.processes[rows[:, 0]]
-    smooth = (
-        smoothed(yields, variances)
-        if len(yields) >= MANY_CELLS
-        else _by_purity(yields, variances, is_signal)
-    )
     noise, own, following = noise_of(mixtures, rows, processes, smooth)
-    spread = np.abs(smooth.yields).sum(axis=1) + smooth.variances.sum(axis=1)
-    precisions = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    is_loud = noise @ precisions > shift_estimates.OPTIONS.least_noise * np.count_nonzero(spread)
+    is_loud = noise @ precisions > least_noise
     # The two parts of a variation are estimated together, or not at all.
     noisy = np.isin(rows[:, 0], rows[is_loud, 0])
     if not noisy.any():

@@ -140,8 +140,8 @@ class ScoreRule(Value):
         columns = [rows.finite(column, index) for column in self.columns]
         model = (self.features, self.logits, self.forms)
         if len(self.forms) > 1:
-            return self.bins[_core.largest_form(*model, columns)]
-        return self.bins[_core.locate_cells(_core.score_forms(*model, columns), self.cuts)]
+            return self.bins.take(_core.largest_form(*model, columns))
+        return self.bins.take(_core.locate_cells(_core.score_forms(*model, columns), self.cuts))
 
     def _merged(self, bins: Indices) -> Self:
         merged = bins[self.bins].astype(np.int32)

@@ -102,8 +102,12 @@ def _move_losses(view: Slopes, bins: Indices) -> Floats:
     )[:, None]
     solved = split @ covariance
     solved /= np.sqrt(1 + np.abs((solved * split).sum(axis=1)))[:, None]
-    joined = view.means[:, None] - whole.means
-    pulled = joined @ covariance - (joined @ solved[..., None]) * solved[:, None]
-    left = 1 / variances[:, None] + 1 / whole.variances - (pulled * joined).sum(axis=-1)
-    after = covariance[0, 0] - solved[:, :1] ** 2 + pulled[..., 0] ** 2 / np.maximum(left, 1e-100)
+    # The products of each cell's mean less each bin's, without a table of those differences.
+    cells, bins_pulled = view.means @ covariance, whole.means @ covariance
+    along = (view.means * solved).sum(axis=1, keepdims=True) - solved @ whole.means.T
+    own, others = (cells * view.means).sum(axis=1), (bins_pulled * whole.means).sum(axis=1)
+    squares = own[:, None] + others - 2 * cells @ whole.means.T - along**2
+    pulled = cells[:, :1] - bins_pulled[:, 0] - along * solved[:, :1]
+    left = 1 / variances[:, None] + 1 / whole.variances - squares
+    after = covariance[0, 0] - solved[:, :1] ** 2 + pulled**2 / np.maximum(left, 1e-100)
     return np.asarray(view.weight * np.log(np.where(after > 0, after, np.inf)) / 2)

@@ -60,7 +60,7 @@ class EventRows:
         self._labels = {str(label): label for label in self._columns}
         self._vectors: dict[str, NDArray[Any]] = {}
         self._numbers: dict[str, NDArray[Any]] = {}
-        self._categories: dict[str, tuple[tuple[str, ...], Labels]] = {}
+        self._categories: dict[str, tuple[tuple[str, ...], NDArray[np.uint8]]] = {}
         self._first: tuple[str, Any] | None = None
 
     @property
@@ -123,7 +123,7 @@ class EventRows:
 
     def finite(self, name: Column, index: Indices | None = None, hint: str = "") -> Floats:
         """Some rows of a column, all of which must be finite."""
-        values = packed(self.numbers(name) if index is None else self.numbers(name)[index])
+        values = packed(self.numbers(name) if index is None else self.numbers(name).take(index))
         at = _core.first_non_finite(values)
         if at is not None:
             raise ContractError(
@@ -150,8 +150,9 @@ class EventRows:
             names = tuple(dict.fromkeys(texts))
             if len(names) < len(texts):
                 codes = np.array(list(map(names.index, texts)), np.int32)[codes]
-            self._categories[name] = names, codes
-        return self._categories[name]
+            self._categories[name] = names, codes.astype(np.uint8)
+        names, narrow = self._categories[name]
+        return names, narrow.astype(np.int32)
 
     def keys(self, event_id: str | None) -> NDArray[np.uint64]:
         """64 random bits for each row, fixed by its identifier or else by its number."""
@@ -203,7 +204,7 @@ class SomeRows(EventRows):
 
     def categories(self, name: str) -> tuple[tuple[str, ...], Labels]:
         names, codes = self._whole.categories(name)
-        return names, codes[self._index]
+        return names, codes.take(self._index)
 
 
 def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
