@@ -111,7 +111,7 @@ impl<'a> Segments<'a> {
             if short.is_empty() {
                 let mut boundaries = vec![0];
                 for (channel, count) in solved.iter().zip(counts) {
-                    self.trace(channel, terms, count, &mut boundaries)?;
+                    channel.trace(terms, count, &mut boundaries)?;
                 }
                 return Some((worth, boundaries));
             }
@@ -120,34 +120,6 @@ impl<'a> Segments<'a> {
                 solved[at] = channel;
             }
         }
-    }
-
-    /// Appends the ends of a channel's best `count` segments.
-    fn trace(
-        &self,
-        channel: &Solved,
-        terms: &[Term],
-        count: usize,
-        ends: &mut Vec<usize>,
-    ) -> Option<()> {
-        let first = channel.cells.start;
-        for n_later in (0..count).rev() {
-            let start = ends[ends.len() - 1];
-            let (mut sums, mut best) = (vec![0.0; terms.len()], (f64::NEG_INFINITY, None));
-            for last in start..channel.cells.end {
-                let mut worth = 0.0;
-                for (sum, (values, factors)) in sums.iter_mut().zip(terms) {
-                    *sum += values[last];
-                    worth += *sum * *sum * factors[last][start - first];
-                }
-                let total = worth + channel.total(n_later, last + 1);
-                if total > best.0 {
-                    best = (total, Some(last + 1));
-                }
-            }
-            ends.push(best.1?);
-        }
-        Some(())
     }
 
     /// The most segments into which the cells can be divided; zero if there is no way.
@@ -176,6 +148,28 @@ struct Solved {
 }
 
 impl Solved {
+    /// Appends the ends of the best `count` segments.
+    fn trace(&self, terms: &[Term], count: usize, ends: &mut Vec<usize>) -> Option<()> {
+        let first = self.cells.start;
+        for n_later in (0..count).rev() {
+            let start = ends[ends.len() - 1];
+            let (mut sums, mut best) = (vec![0.0; terms.len()], (f64::NEG_INFINITY, None));
+            for last in start..self.cells.end {
+                let mut worth = 0.0;
+                for (sum, (values, factors)) in sums.iter_mut().zip(terms) {
+                    *sum += values[last];
+                    worth += *sum * *sum * factors[last][start - first];
+                }
+                let total = worth + self.total(n_later, last + 1);
+                if total > best.0 {
+                    best = (total, Some(last + 1));
+                }
+            }
+            ends.push(best.1?);
+        }
+        Some(())
+    }
+
     /// The largest worth from a cell on. One more than the largest count stands for any count.
     fn total(&self, count: usize, cell: usize) -> f64 {
         self.totals[count * (self.cells.len() + 1) + cell - self.cells.start]

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
+
 use crate::support::parallel;
+use crate::support::precision::Real;
 use crate::support::simd::{Lane, TILE, prefetch, transpose};
 use crate::{Error, Result};
 
@@ -69,9 +72,15 @@ impl<'a> Blocks<'a> {
 
     /// Copies the tile that starts at row `start`.
     #[inline(always)]
-    pub fn load(&self, start: usize, mut tile: &mut [Lane]) {
+    pub fn load(&self, start: usize, tile: &mut [Lane]) {
+        self.load_as::<f64>(start, cast_slice_mut(tile));
+    }
+
+    /// The same in either precision.
+    #[inline(always)]
+    pub fn load_as<R: Real>(&self, start: usize, mut tile: &mut [[R; TILE]]) {
         #[inline(always)]
-        fn load<T: Copy + Into<f64>>(values: &[T], start: usize, lanes: &mut [Lane]) {
+        fn load(values: &[impl Real], start: usize, lanes: &mut [[impl Real; TILE]]) {
             let (rest, size) = (&values[start * lanes.len()..], TILE * lanes.len());
             prefetch(rest.get(4 * size..5 * size).unwrap_or_default());
             transpose(&rest[..size.min(rest.len())], lanes);

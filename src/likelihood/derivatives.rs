@@ -310,7 +310,11 @@ mod tests {
 
     #[test]
     fn mixed_effects_are_the_effects_mixed() {
-        let (model, point, mut table) = (model(Morphing::default(), true), [1.2, 0.3, 0.0, -0.4, 0.9], [0.0; 30]);
+        let (model, point, mut table) = (
+            model(Morphing::default(), true),
+            [1.2, 0.3, 0.0, -0.4, 0.9],
+            [0.0; 30],
+        );
         let mixtures = Mat::from_fn(10, 4, |effect, at| ((effect * at) % 3) as f64);
         model.effects(&point, &mut table).unwrap();
         let mixed = model.mixed_effects(&point, mixtures.as_ref()).unwrap();

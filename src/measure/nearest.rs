@@ -49,8 +49,8 @@ impl<R: Real> Distances<R> {
         simd: S,
         tile: &[[R; TILE]],
     ) -> [[R; TILE]; 2] {
-        // With a constant rank the loop over the axes unrolls.
-        match tile.len() * usize::from(R::EPSILON > f64::EPSILON) {
+        // With a constant rank the loop over the axes unrolls, which pays if registers are spare.
+        match tile.len() * usize::from(R::EPSILON > f64::EPSILON && !MARGIN) {
             2 => self.race::<S, MARGIN>(simd, &tile[..2]),
             3 => self.race::<S, MARGIN>(simd, &tile[..3]),
             4 => self.race::<S, MARGIN>(simd, &tile[..4]),
@@ -73,7 +73,7 @@ impl<R: Real> Distances<R> {
             for _ in 0..self.n_bins / GROUP {
                 let (group, later) = rest.split_at(stride);
                 // The runner-up takes registers too.
-                if MARGIN && tile.len() <= 16 {
+                if MARGIN && tile.len() <= 6 {
                     race.enter::<2>(simd, tile, first, group, 0);
                     race.enter::<2>(simd, tile, first, group, 2);
                 } else {
@@ -131,7 +131,7 @@ impl<R: Real> WithSimd for Assignment<'_, R> {
             let tile = R::lanes(self.table.lanes(tile), &mut scratch);
             if let Some(margins) = margins.next() {
                 let [nearest, found] = self.distances.nearest::<S, true>(simd, tile);
-                write(&found, margins, |margin| margin.widened() as f32);
+                write(&found, margins, R::converted);
                 write(&nearest, labels, R::held);
             } else {
                 write(

@@ -3,6 +3,7 @@
 //! Single precision settles nearly every row, with a bound on its rounding. What that leaves in
 //! doubt is tried in double precision, and what is still in doubt by comparing bins in pairs.
 
+use bytemuck::cast_slice_mut;
 use pulp::Simd;
 
 use super::nearest::{Bounded, write};
@@ -79,13 +80,14 @@ fn predict_rows_with<S: Simd>(
     let [mut raw, mut scratch] = [(); 2].map(|()| vec![Lane::ZERO; rows.n_columns()]);
     let mut tile = vec![Lane::ZERO; matrix.ncols()];
     for (start, labels) in (first..).step_by(TILE).zip(labels.chunks_mut(TILE)) {
-        rows.load(start, &mut raw);
-        let narrow = f32::lanes(&raw, &mut scratch);
+        let narrow = &mut cast_slice_mut(&mut scratch)[..raw.len()];
+        rows.load_as::<f32>(start, narrow);
         let (nearest, doubtful) = predictor.on_scores.label(simd, narrow);
         if doubtful == 0 {
             write(&nearest, labels, |label| label.to_bits() as i32);
             continue;
         }
+        rows.load(start, &mut raw);
         project_with(simd, &raw, matrix, &mut tile);
         let wide = f64::lanes(&tile, &mut scratch);
         let (nearest, doubtful) = predictor.on_coordinates.label(simd, wide);

@@ -43,11 +43,17 @@ pub fn searched(
     }
     if criterion.is_plain() {
         let field = search.run(table, &criterion.with_ridge(RIDGE), n_bins, control)?;
-        // The exchange gains about this much on top of converged batch steps.
+        // The exchange gains about this much on top of converged batch steps. With many bins and
+        // columns it is most of the work, and the contenders end much alike.
         let reach = 2.0 * criterion.noise(field[0].value, n_bins, table);
         let contenders = field
             .iter()
-            .filter(|rival| rival.value >= field[0].value - reach);
+            .filter(|rival| rival.value >= field[0].value - reach)
+            .take(if n_bins * table.rank() > 1000 {
+                2
+            } else {
+                usize::MAX
+            });
         return Ok(parallel::map(contenders, |rival| rival.partition(table)));
     }
     // Batch steps in the profiled metric collapse, so these use fixed metrics of growing contrast.

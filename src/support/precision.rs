@@ -18,6 +18,10 @@ pub trait Real:
 
     fn rounded(value: f64) -> Self;
     fn widened(self) -> f64;
+    #[inline(always)]
+    fn converted<R: Real>(self) -> R {
+        R::rounded(self.widened())
+    }
     fn size(self) -> Self;
     /// An integer as raw bits, which may be moved but not calculated with.
     fn holding(integer: u16) -> Self;

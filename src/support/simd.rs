@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use pulp::Simd;
 
 use crate::support::linalg::{Matrix, column};
+use crate::support::precision::Real;
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -242,13 +243,13 @@ pub fn project_with<S: Simd>(simd: S, tile: &[Lane], matrix: &Matrix, output: &m
 /// Lays up to a tile of row-major `rows` into one lane a column. Missing rows become zeros.
 #[pulp::with_simd(transpose = crate::support::width::arch())]
 #[inline(always)]
-pub fn transpose_with<S: Simd, T: Copy + Into<f64>>(_simd: S, rows: &[T], tile: &mut [Lane]) {
+pub fn transpose_with<S: Simd, T: Real, R: Real>(_simd: S, rows: &[T], tile: &mut [[R; TILE]]) {
     #[inline(always)]
-    fn fixed<const WIDTH: usize>(rows: &[impl Copy + Into<f64>], tile: &mut [Lane]) {
+    fn fixed<const WIDTH: usize>(rows: &[impl Real], tile: &mut [[impl Real; TILE]]) {
         let (rows, tile) = (&rows[..TILE * WIDTH], &mut tile[..WIDTH]);
         for row in 0..TILE {
             for column in 0..WIDTH {
-                tile[column].0[row] = rows[row * WIDTH + column].into();
+                tile[column][row] = rows[row * WIDTH + column].converted();
             }
         }
     }
@@ -260,19 +261,21 @@ pub fn transpose_with<S: Simd, T: Copy + Into<f64>>(_simd: S, rows: &[T], tile: 
         (true, 3) => fixed::<3>(rows, tile),
         (true, 4) => fixed::<4>(rows, tile),
         (true, _) => {
-            for (at, eight) in rows.chunks_exact(8 * width).enumerate() {
-                let rows: [&[T]; 8] = std::array::from_fn(|row| &eight[row * width..][..width]);
-                for (column, lane) in tile.iter_mut().enumerate() {
-                    lane.0.as_chunks_mut().0[at] =
-                        std::array::from_fn::<_, 8, _>(|row| rows[row][column].into());
+            // Four columns at a time, of which the last may overlap those before.
+            for first in (0..width).step_by(4).map(|first| first.min(width - 4)) {
+                let mut fours = [[R::zeroed(); 4]; TILE];
+                for (four, row) in fours.iter_mut().zip(rows.chunks_exact(width)) {
+                    let given: [T; 4] = *row[first..].first_chunk().expect("four columns are left");
+                    *four = given.map(T::converted);
                 }
+                fixed::<4>(fours.as_flattened(), &mut tile[first..]);
             }
         }
         _ => {
-            tile.fill(Lane::ZERO);
+            tile.fill([R::zeroed(); TILE]);
             for (row, values) in rows.chunks_exact(width).take(TILE).enumerate() {
                 for (lane, &value) in tile.iter_mut().zip(values) {
-                    lane.0[row] = value.into();
+                    lane[row] = value.converted();
                 }
             }
         }

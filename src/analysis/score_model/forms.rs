@@ -143,7 +143,7 @@ fn write_largest_with<S: Simd>(
         tile.load(simd, columns, first..first + outputs.len());
         // Single precision settles nearly every tile.
         if let (places, 0) = rough.label(simd, f32::lanes(&tile.terms, &mut scratch))
-            && forms.n_forms() <= usize::from(u16::MAX)
+            && u16::try_from(forms.n_forms()).is_ok()
         {
             write(&places, outputs, |place| place.to_bits() as i32);
             continue;

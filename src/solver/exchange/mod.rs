@@ -166,6 +166,7 @@ impl Exchange {
         control: &Control,
     ) -> Result<()> {
         let mut band = Band::new(table, partition, gaps, self.band_share);
+        let mut has_drifted = false;
         if criterion.is_plain() {
             let mut stepped = band.partition.clone();
             let limits = Limits {
@@ -173,12 +174,17 @@ impl Exchange {
                 min_gain: self.tolerance,
             };
             let value = accelerate(&band.table, &mut stepped, criterion, limits, control)?;
-            if value > criterion.value(&partition.sums) + self.tolerance {
+            let gain = value - criterion.value(&partition.sums);
+            if gain > self.tolerance {
                 band.partition = stepped;
             }
+            // While the bins still drift, single moves would only be undone.
+            has_drifted = gain > 0.1 * criterion.noise(value, partition.sums.n_bins(), table);
         }
         // A start that is far off puts much of the table in the set; the next scan will narrow it.
-        let max_sweeps = if band.table.len() > (table.len() / 3).max(10_000) {
+        let max_sweeps = if has_drifted && !table.is_small() {
+            0
+        } else if band.table.len() > (table.len() / 3).max(10_000) {
             2
         } else if criterion.is_plain() {
             MAX_SWEEPS

@@ -56,12 +56,15 @@ impl Search {
     ) -> Result<Vec<Candidate>> {
         let (samples, seed_rows) = self.samples(table, n_bins);
         let tables: Vec<&Table> = samples.iter().rev().chain([table]).collect();
+        let mut tuning = self.tuning;
+        // On a small table the exchange can still lift a straggler to the top, and costs little.
+        tuning.lag_errors *= if table.is_small() { 2.0 } else { 1.0 };
         let stage = |table| Stage {
             table,
             objective,
             n_bins,
             max_steps: self.max_steps,
-            tuning: &self.tuning,
+            tuning: &tuning,
             control,
         };
         let probe = ProbeRows::new(tables[0], n_bins);
