@@ -130,21 +130,17 @@ class Events:
         return replace(self, rows=EventRows(columns), **arrays)
 
 
-def categories(
-    rows: EventRows, column: str | None, constant: str
-) -> tuple[tuple[str, ...], Labels]:
-    if column is None:
-        return (constant,), np.zeros(len(rows), np.int32)
-    return rows.categories(column)
-
-
 def _numbered(rows: EventRows, column: str | None, constant: str, order: tuple[str, ...]) -> Labels:
-    names, codes = categories(rows, column, constant)
-    if column is not None and (unknown := [name for name in names if name not in order]):
+    if column is None:
+        return np.broadcast_to(
+            np.int32(order.index(constant) if constant in order else 0), len(rows)
+        )
+    names, codes = rows.categories(column)
+    if unknown := [name for name in names if name not in order]:
         raise ContractError(
             f"{rows.title} column {column!r} has {unknown[0]!r}, which no nominal event has"
         )
-    places = np.array([order.index(name) if name in order else 0 for name in names], np.int32)
+    places = np.array(list(map(order.index, names)), np.int32)
     return codes if np.array_equal(places, np.arange(len(names))) else places.take(codes)
 
 

@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scorebin._base.input import column_positions
-from scorebin._base.types import Floats, Mask
+from scorebin._base.types import Floats, Labels, Mask
 from scorebin.analysis._model.decoding import (
     SINGLE_CHANNEL,
     Events,
     Layout,
     Shift,
-    categories,
     decode,
 )
 from scorebin.analysis._model.filling import (
@@ -71,8 +70,8 @@ class Simulation:
         for table, process in self._tables():
 
             def count(rows: EventRows, process: str | None = process) -> Counter[tuple[str, str]]:
-                channels, channel = categories(rows, layout.channel, SINGLE_CHANNEL)
-                names, code = categories(rows, None if process else layout.process, process or "")
+                channels, channel = _categories(rows, layout.channel, SINGLE_CHANNEL)
+                names, code = _categories(rows, None if process else layout.process, process or "")
                 found = Counter[tuple[str, str]]()
                 for at, n_rows in enumerate(
                     np.bincount(code if len(channels) == 1 else channel * len(names) + code)
@@ -281,3 +280,11 @@ def _columns_of(members: Iterable[VariedWeight | Shift]) -> list[str]:
 def _role_columns(layout: Layout, process: str | None) -> list[str]:
     roles = (None if process else layout.process, layout.weight, layout.channel, layout.event_id)
     return [name for name in (*roles, layout.trained_on) if name is not None]
+
+
+def _categories(
+    rows: EventRows, column: str | None, constant: str
+) -> tuple[tuple[str, ...], Labels]:
+    if column is None:
+        return (constant,), np.zeros(len(rows), np.int32)
+    return rows.categories(column)

@@ -191,7 +191,7 @@ class SomeRows(EventRows):
 
     def __init__(self, whole: EventRows, index: Indices) -> None:
         vars(self).update(vars(whole), _numbers={})
-        self._whole, self._index = whole, index
+        self._whole, self._index = whole, index.astype(np.int32) if len(whole) < 2**31 else index
 
     def __len__(self) -> int:
         return len(self._index)
