@@ -9,6 +9,7 @@ from scorebin._base.settings import as_choice, as_integer, as_number
 from scorebin._base.types import Floats, Mask
 from scorebin.analysis._binning import Binning
 from scorebin.analysis._evaluation import evaluate, fingerprint
+from scorebin.analysis._formats.histograms import nearest
 from scorebin.analysis._model.binned import as_source
 from scorebin.analysis._model.grid import MAX_CELLS, outer_edges
 from scorebin.analysis._model.source import Source
@@ -101,7 +102,7 @@ def equal_width(model: Source, on: Any, n_bins: int, *, fixed: Any = None) -> Bi
             edges = np.linspace(*outer_edges(axis.low, axis.high), n_bins + 1)
         else:
             wanted = np.linspace(axis.low, axis.high, n_bins + 1)
-            edges = np.unique(axis.edges[np.abs(axis.edges[:, None] - wanted).argmin(axis=0)])
+            edges = np.unique(axis.edges[nearest(wanted, axis.edges)])
         rules[channel] = EdgeRule(columns[channel], edges)
     return from_rules("equal width", source, rules, fixed_rules, NO_LIMITS)
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from scorebin._base.types import Floats
-from scorebin._base.value import Value
+from scorebin._base.value import Value, aligned
 
 MIN_EVENTS = 10
 """Below this effective count a bootstrap cannot see its own error."""
@@ -128,5 +128,4 @@ def table(findings: Iterable[Finding], shift_title: str) -> str:
         )
         for each in findings
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(aligned(rows))

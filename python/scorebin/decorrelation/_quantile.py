@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scorebin import _core
 from scorebin._base import cpp_text, json_text
 from scorebin._base.arrays import check_same_rows, packed
+from scorebin._base.edges import bin_of
 from scorebin._base.files import AnyPath, as_path, write_file
 from scorebin._base.input import as_table, as_vector, as_weights
 from scorebin._base.threads import serial_blas
@@ -160,7 +160,7 @@ class ConditionalQuantile(Value):
 
 
 def _locate(values: Floats, axis: Floats) -> tuple[Labels, Floats]:
-    at = _core.locate_cells(packed(values), axis[1:-1])
+    at = bin_of(packed(values), axis[1:-1])
     return at, ((values - axis.take(at)) / np.diff(axis).take(at)).clip(0, 1)
 
 

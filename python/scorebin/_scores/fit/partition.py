@@ -118,12 +118,11 @@ def optimize_partition(
     if initial_labels is not None:
         refuse_empty_bins(task.binned(initial_labels).counts, "initial_labels")
 
-    solved = _core.optimize(task, SearchSettings.of(config), initial_labels)
+    settings = SearchSettings.of(config)
+    solved = _core.optimize(task, settings, initial_labels)
     labels = solved["labels"]
     if task.frame.has_negative_weights and not task.frame.interest and solved["is_stable"]:
-        solved, labels = _among_rules(
-            task, SearchSettings.of(config), initial_labels, solved, execution
-        )
+        solved, labels = _among_rules(task, settings, initial_labels, solved, execution)
     binned = task.binned(labels)
     history = np.add(solved["history"]["values"], task.frame.objective_offset)
     return PartitionResult(
@@ -134,7 +133,7 @@ def optimize_partition(
             config or _DEFAULT_CONFIG, solved["best_gain"] if solved["is_stable"] else 0.0
         ),
         execution=execution,
-        accepted_moves=0 if SearchSettings.of(config).max_scans == 0 else solved["moves"],
+        accepted_moves=0 if settings.max_scans == 0 else solved["moves"],
         scans=solved["scans"],
         lloyd_iterations=solved["lloyd_steps_tried"],
         accepted_lloyd_steps=solved["lloyd_steps_kept"],

@@ -155,5 +155,5 @@ def _has_too_few_bins(binned: Binned) -> bool:
     mean = binned.moments[:, :-2].sum(axis=0) @ frame.matrix
     known = np.linalg.qr(frame.prior_root.T)[0]
     distance = np.linalg.norm(mean - known @ (known.T @ mean))
-    noise = math.sqrt(binned.moments[:, -1].sum())
+    noise = math.sqrt(binned.noise)
     return bool(distance < min(0.5, (math.sqrt(frame.rank - n_known) + 4) * noise))

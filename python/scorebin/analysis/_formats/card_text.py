@@ -83,11 +83,13 @@ class Card:
         for line in (names, numbers, rates):
             if len(line.words) != len(bins.words):
                 raise self.error(line, f"needs {len(bins.words) - 1} entries, as its bin line has")
+        seen = set()
         for channel, process, number, rate in list(
             zip(bins.words, names.words, numbers.words, rates.words, strict=True)
         )[1:]:
-            if any(column[:2] == (channel, process) for column in self.columns):
+            if (channel, process) in seen:
                 raise self.error(names, f"has {process!r} twice in {channel!r}")
+            seen.add((channel, process))
             self.columns.append(
                 Column(
                     channel, process, self.number(numbers, number) <= 0, self.number(rates, rate)

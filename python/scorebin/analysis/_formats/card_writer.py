@@ -9,10 +9,11 @@ import numpy as np
 
 from scorebin._base.files import write_file
 from scorebin._base.types import Indices
+from scorebin._base.value import aligned
 from scorebin.analysis._formats.card_reader import Cards
 from scorebin.analysis._formats.card_shapes import ShapeFiles
 from scorebin.analysis._formats.names import escaped
-from scorebin.analysis._formats.root import Histogram, numbered_axis, root_file
+from scorebin.analysis._formats.root import Histogram, axis_of, numbered_axis, root_file
 from scorebin.analysis._rules.base import EdgeAxis
 from scorebin.errors import ContractError, RefusalError
 from scorebin.likelihood._templates import Merger, Templates
@@ -108,7 +109,7 @@ def write_card(folder: Path, templates: Templates, axes: Mapping[str, EdgeAxis])
                 "a datacard cannot hold a shapefactor, the square of a parameter or a total that "
                 f"is not positive, as {where} has"
             )
-        axis = axes.get(channel.name) or numbered_axis(channel.n_bins)
+        axis = axis_of(channel, axes)
         variances = sum(
             (e.variances for e in sample.errors if not e.is_fixed), np.zeros(channel.n_bins)
         )
@@ -137,7 +138,7 @@ def write_card(folder: Path, templates: Templates, axes: Mapping[str, EdgeAxis])
                 rates.append((at, _word(channel.name), _word(sample.process)))
     for channel in channels:
         assert channel.observed is not None
-        axis = axes.get(channel.name) or numbered_axis(channel.n_bins)
+        axis = axis_of(channel, axes)
         histograms[f"{_word(channel.name)}/data_obs"] = Histogram(
             axis, channel.observed, channel.observed
         )
@@ -152,8 +153,7 @@ def write_card(folder: Path, templates: Templates, axes: Mapping[str, EdgeAxis])
         ["rate", "", *["-1"] * len(columns)],
         *([names[at], "shape" if is_shape[at] else "lnN", *effects[at]] for at in sorted(effects)),
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    rows = aligned(table)
     lines = [
         *(f"{name} *" for name in ("imax", "jmax", "kmax")),
         _RULER,

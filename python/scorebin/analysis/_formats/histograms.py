@@ -11,6 +11,7 @@ from scorebin._base.arrays import real_array
 from scorebin._base.input import as_bin_values, check_finite
 from scorebin._base.settings import listed
 from scorebin._base.types import Floats, Indices
+from scorebin.analysis._rules.base import SINGLE_CHANNEL
 from scorebin.analysis._tables.rows import as_text
 from scorebin.errors import ContractError
 
@@ -239,7 +240,7 @@ def split_by_category(
         channels = (
             {c: part.selected(channel, c) for c in labels_of(axes[channel])}
             if channel
-            else {"main": part}
+            else {SINGLE_CHANNEL: part}
         )
         filled = [p for p in labels_of(axes[process]) if part.selected(process, p).yields.any()]
         return {c: {p: own.selected(process, p) for p in filled} for c, own in channels.items()}

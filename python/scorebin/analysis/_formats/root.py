@@ -13,7 +13,7 @@ from scorebin.analysis._formats.names import escaped
 from scorebin.analysis._rules.base import EdgeAxis
 from scorebin.errors import ContractError
 from scorebin.likelihood._engine import Engine
-from scorebin.likelihood._templates import Templates
+from scorebin.likelihood._templates import Channel, Templates
 
 if TYPE_CHECKING:
     from hist import Hist
@@ -29,12 +29,17 @@ def numbered_axis(n_bins: int) -> EdgeAxis:
     return EdgeAxis("bin", np.arange(n_bins + 1.0))
 
 
+def axis_of(channel: Channel, axes: Mapping[str, EdgeAxis]) -> EdgeAxis:
+    """Bins that are not intervals are numbered."""
+    return axes.get(channel.name) or numbered_axis(channel.n_bins)
+
+
 def histograms_of(templates: Templates, axes: Mapping[str, EdgeAxis]) -> dict[str, Histogram]:
     """Each process with its factors at their nominal values, and each of its variations."""
     found: dict[str, Histogram] = {}
     point = Engine(templates, is_additive=True).initial
     for channel in templates.channels:
-        axis = axes.get(channel.name) or numbered_axis(channel.n_bins)
+        axis = axis_of(channel, axes)
         folder = f"{_key(channel.name)}/" if len(templates.channels) > 1 else ""
         zeros = np.zeros(channel.n_bins)
         contents = dict.fromkeys(templates.processes, (zeros, zeros))

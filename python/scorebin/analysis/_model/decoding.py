@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from scorebin._base.types import Floats, Indices, Labels, Mask
 from scorebin.analysis._model.groups import N_GROUPS
+from scorebin.analysis._rules.base import SINGLE_CHANNEL
 from scorebin.analysis._tables.rows import EventRows, SomeRows, rows_by_code
 from scorebin.errors import ContractError
 
-SINGLE_CHANNEL = "main"
 _ARRAYS = ("process", "channel", "keys", "weight", "inflation")
 
 

@@ -15,7 +15,7 @@ from scorebin.analysis._model.assembly import assembled
 from scorebin.analysis._model.couplings import Couplings, Term, with_terms
 from scorebin.analysis._model.declaration import Declaration, Interests, as_systematics, check_known
 from scorebin.analysis._model.decoding import Events, Layout
-from scorebin.analysis._model.filling import Assignment, VariedWeight, varied_by
+from scorebin.analysis._model.filling import Assignment, VariedWeight
 from scorebin.analysis._model.grid import Spectrum, cells_for
 from scorebin.analysis._model.groups import N_GROUPS, Counts
 from scorebin.analysis._model.samples import Samples
@@ -23,6 +23,7 @@ from scorebin.analysis._model.simulation import Simulation
 from scorebin.analysis._model.source import Source, Tally
 from scorebin.analysis._model.sums import MANY_CELLS, Evidence, Sums, smooth_on
 from scorebin.analysis._model.systematics import Ensemble, Systematic
+from scorebin.analysis._model.varied import varied_by
 from scorebin.analysis._rules import EdgeRule
 from scorebin.analysis._rules.base import Rules, bin_ranges, columns_of, label_rows, within
 from scorebin.analysis._rules.edges import SINGLE_BIN

@@ -13,7 +13,7 @@ from scorebin._base.arrays import packed
 from scorebin._base.types import Floats, Labels, Mask
 from scorebin.analysis._model.decoding import Events, Shift
 from scorebin.analysis._model.groups import N_GROUPS
-from scorebin.analysis._model.varied import Varied
+from scorebin.analysis._model.varied import varied_by
 from scorebin.analysis._tables.rows import Column
 
 # Entries of vectors and columns of other types are copied, so only this many are held at a time.
@@ -63,10 +63,6 @@ class Filled(NamedTuple):
 
     def plus(self, other: "Filled") -> "Filled":
         return Filled(*map(add, self, other))
-
-
-def varied_by(members: Sequence[VariedWeight | Shift], n_processes: int) -> Varied:
-    return Varied(np.array([one.affected for one in members], bool).reshape(-1, n_processes))
 
 
 class _Block:

@@ -14,11 +14,11 @@ from scorebin.analysis._formats.histograms import (
     read_histogram,
 )
 from scorebin.analysis._model.declaration import Declaration, Interests, check_known
-from scorebin.analysis._model.decoding import SINGLE_CHANNEL
 from scorebin.analysis._model.groups import Counts
 from scorebin.analysis._model.sums import Sums, roughness_noise, smooth_variations
 from scorebin.analysis._model.systematics import ColumnVariation, Systematic, WeightVariation
 from scorebin.analysis._model.varied import Varied
+from scorebin.analysis._rules.base import SINGLE_CHANNEL
 from scorebin.analysis._tables.rows import as_text
 from scorebin.errors import ContractError
 

@@ -21,7 +21,7 @@ from scorebin.analysis._model.systematics import (
     Ensemble,
     SampleVariation,
 )
-from scorebin.analysis._model.varied import Varied
+from scorebin.analysis._model.varied import Varied, varied_by
 from scorebin.errors import ContractError
 
 Member = VariedWeight | Shift | Simulation
@@ -54,8 +54,7 @@ class Samples:
 
     @cached_property
     def varied(self) -> Varied:
-        masks = np.array([one.affected for one in self.members], bool)
-        return Varied(masks.reshape(-1, len(self.declared.processes)))
+        return varied_by(self.members, len(self.declared.processes))
 
     def fill(self, cells: Assignment) -> Filled:
         own = {at: one for at, one in enumerate(self.members) if not isinstance(one, Simulation)}

@@ -12,7 +12,6 @@ import numpy as np
 from scorebin._base.input import column_positions
 from scorebin._base.types import Floats, Labels, Mask
 from scorebin.analysis._model.decoding import (
-    SINGLE_CHANNEL,
     Events,
     Layout,
     Shift,
@@ -26,6 +25,7 @@ from scorebin.analysis._model.filling import (
     own_sums,
     varied_by,
 )
+from scorebin.analysis._rules.base import SINGLE_CHANNEL
 from scorebin.analysis._tables import as_events
 from scorebin.analysis._tables.rows import EventRows, EventTable, as_text, is_table
 from scorebin.errors import ContractError

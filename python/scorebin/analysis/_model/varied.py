@@ -1,7 +1,9 @@
 """Which member of a variation changes which process. Changes have a row for each such pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -35,3 +37,13 @@ class Varied:
         table = np.zeros((*self.mask.shape, *values.shape[1:]))
         table[self.mask] = values
         return table
+
+
+class Member(Protocol):
+    @property
+    def affected(self) -> Mask:
+        """The processes that it changes."""
+
+
+def varied_by(members: Sequence[Member], n_processes: int) -> Varied:
+    return Varied(np.array([one.affected for one in members], bool).reshape(-1, n_processes))

@@ -1,13 +1,18 @@
 """What every kind of rule can do, and the rules of all channels together."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from scorebin._base.types import Floats, Indices, Labels
+from scorebin._base.value import Value
 from scorebin.analysis._tables.rows import EventRows
+
+SINGLE_CHANNEL = "main"
+"""The name of the channel in a model that names none."""
 
 
 class EdgeAxis(NamedTuple):
@@ -54,6 +59,26 @@ class Rule(Protocol):
         """C++ statements that set ``bin`` from valid input, or return -1."""
 
     def to_dict(self) -> dict[str, Any]: ...
+
+
+class CellRule(Value):
+    """The base of the rules that find an event's cell, and then look its bin up in ``bins``."""
+
+    bins: Labels
+
+    _derived: ClassVar[tuple[str, ...]] = ("n_bins",)
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins."""
+        return int(self.bins.max()) + 1
+
+    @property
+    def _axis(self) -> None:
+        return None
+
+    def _merged(self, bins: Indices) -> Self:
+        return replace(self, bins=bins[self.bins].astype(np.int32))
 
 
 Rules = Mapping[str, Rule]

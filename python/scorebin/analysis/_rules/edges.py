@@ -6,10 +6,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from scorebin import _core
 from scorebin._base import cpp_text
 from scorebin._base.arrays import snapshot
-from scorebin._base.edges import as_inner_edges
+from scorebin._base.edges import as_inner_edges, bin_of
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin._base.value import Value
 from scorebin.analysis._rules.base import Box, EdgeAxis, intervals
@@ -64,7 +63,7 @@ class EdgeRule(Value):
     def _label(self, rows: EventRows, index: Indices | None) -> Labels:
         if self.column is None:
             return np.zeros(len(rows if index is None else index), np.int32)
-        return _core.locate_cells(rows.finite(self.column, index), self.edges[1:-1])
+        return bin_of(rows.finite(self.column, index), self.edges[1:-1])
 
     def _merged(self, bins: Indices) -> Self:
         """Only runs of neighbours can be joined."""

@@ -1,27 +1,25 @@
 """A bin for each cell of a grid, or for each category."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from scorebin import _core
 from scorebin._base import cpp_text
 from scorebin._base.arrays import snapshot
-from scorebin._base.edges import as_inner_edges
+from scorebin._base.edges import as_inner_edges, bin_of
 from scorebin._base.input import as_labels
 from scorebin._base.settings import listed
 from scorebin._base.types import Floats, Indices, Labels
-from scorebin._base.value import Value
-from scorebin.analysis._rules.base import Box, intervals
+from scorebin.analysis._rules.base import Box, CellRule, intervals
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LookupRule(Value):
+class LookupRule(CellRule):
     """A table that gives the bin of each cell of a grid.
 
     Attributes
@@ -39,8 +37,6 @@ class LookupRule(Value):
     axes: tuple[Floats | tuple[str, ...], ...] = field(repr=False)
     bins: Labels = field(repr=False)
 
-    _derived: ClassVar[tuple[str, ...]] = ("n_bins",)
-
     def __post_init__(self) -> None:
         def checked(axis: Any) -> Floats | tuple[str, ...]:
             if isinstance(axis, tuple) and all(isinstance(name, str) for name in axis):
@@ -55,11 +51,6 @@ class LookupRule(Value):
             bins=as_labels(np.ravel(self.bins), int(np.prod(self._shape)), name="bins")[0].copy()
         )
 
-    @property
-    def n_bins(self) -> int:
-        """The number of bins."""
-        return int(self.bins.max()) + 1
-
     def to_dict(self) -> dict[str, Any]:
         """Return the contents as plain types. An axis is marked as edges or as names."""
         plain = super().to_dict()
@@ -71,10 +62,6 @@ class LookupRule(Value):
     @property
     def _shape(self) -> tuple[int, ...]:
         return tuple(len(axis) - (not isinstance(axis, tuple)) for axis in self.axes)
-
-    @property
-    def _axis(self) -> None:
-        return None
 
     @property
     def _cuts(self) -> Mapping[str, Floats | None]:
@@ -93,7 +80,7 @@ class LookupRule(Value):
         places = []
         for column, axis in zip(self.columns, self.axes, strict=True):
             if not isinstance(axis, tuple):
-                places.append(_core.locate_cells(rows.finite(column, index), axis[1:-1]))
+                places.append(bin_of(rows.finite(column, index), axis[1:-1]))
                 continue
             names, codes = rows.categories(column)
             codes = codes if index is None else codes[index]
@@ -106,9 +93,6 @@ class LookupRule(Value):
                     f"binning knows only {listed(axis)}"
                 )
         return self.bins[np.ravel_multi_index(places, self._shape)]
-
-    def _merged(self, bins: Indices) -> Self:
-        return replace(self, bins=bins[self.bins].astype(np.int32))
 
     def _cpp(self, variables: Mapping[str, str]) -> Iterator[str]:
         cell = "0"

@@ -3,18 +3,19 @@
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from scorebin import _core
 from scorebin._base import cpp_text
 from scorebin._base.arrays import packed, snapshot
-from scorebin._base.edges import as_inner_edges
+from scorebin._base.edges import as_inner_edges, bin_of
 from scorebin._base.input import as_labels, as_table
 from scorebin._base.settings import as_integer, as_number
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin._base.value import Value
+from scorebin.analysis._rules.base import CellRule
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
 
@@ -80,7 +81,7 @@ class Features(Value):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ScoreRule(Value):
+class ScoreRule(CellRule):
     """A rule on several observables, through a small model of the score.
 
     With features ``f`` and process shares ``p = softmax(logits @ f)``, form ``k`` has the value
@@ -95,8 +96,6 @@ class ScoreRule(Value):
     forms: Floats = field(repr=False)
     cuts: Floats = field(repr=False)
     bins: Labels = field(repr=False)
-
-    _derived: ClassVar[tuple[str, ...]] = ("n_bins",)
 
     def __post_init__(self) -> None:
         logits = as_table(self.logits, "logits").values
@@ -120,15 +119,6 @@ class ScoreRule(Value):
         )
 
     @property
-    def n_bins(self) -> int:
-        """The number of bins."""
-        return int(self.bins.max()) + 1
-
-    @property
-    def _axis(self) -> None:
-        return None
-
-    @property
     def _cuts(self) -> None:
         return None
 
@@ -141,12 +131,12 @@ class ScoreRule(Value):
         model = (self.features, self.logits, self.forms)
         if len(self.forms) > 1:
             return self.bins.take(_core.largest_form(*model, columns))
-        return self.bins.take(_core.locate_cells(_core.score_forms(*model, columns), self.cuts))
+        return self.bins.take(bin_of(_core.score_forms(*model, columns), self.cuts))
 
     def _merged(self, bins: Indices) -> Self:
-        merged = bins[self.bins].astype(np.int32)
         if len(self.forms) > 1:
-            return replace(self, bins=merged)
+            return super()._merged(bins)
+        merged = bins[self.bins].astype(np.int32)
         changes = np.diff(merged) != 0
         return replace(self, cuts=self.cuts[changes], bins=merged[np.r_[True, changes]])
 

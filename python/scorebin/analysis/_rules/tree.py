@@ -1,8 +1,8 @@
 """Categories that are plain cuts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from scorebin._base import cpp_text
 from scorebin._base.input import as_labels
 from scorebin._base.settings import as_integer, as_number
 from scorebin._base.types import Floats, Indices, Labels
-from scorebin._base.value import Value
-from scorebin.analysis._rules.base import Box
+from scorebin.analysis._rules.base import Box, CellRule
 from scorebin.analysis._tables.rows import EventRows
 from scorebin.errors import ContractError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TreeRule(Value):
+class TreeRule(CellRule):
     """Cuts on one observable at a time.
 
     Attributes
@@ -36,8 +35,6 @@ class TreeRule(Value):
     splits: tuple[tuple[int, str, float], ...]
     bins: Labels = field(repr=False)
 
-    _derived: ClassVar[tuple[str, ...]] = ("n_bins",)
-
     def __post_init__(self) -> None:
         splits = tuple(
             (as_integer(leaf, "a split's leaf", 0, at), column, as_number(cut, "a cut"))
@@ -48,15 +45,6 @@ class TreeRule(Value):
             raise ContractError("each split must name one of the rule's columns")
         bins = as_labels(self.bins, len(splits) + 1, name="bins")[0].copy()
         self._set(columns=tuple(self.columns), splits=splits, bins=bins)
-
-    @property
-    def n_bins(self) -> int:
-        """The number of bins."""
-        return int(self.bins.max()) + 1
-
-    @property
-    def _axis(self) -> None:
-        return None
 
     @property
     def _cuts(self) -> Mapping[str, Floats]:
@@ -80,9 +68,6 @@ class TreeRule(Value):
         for new, (leaf, column, cut) in enumerate(self.splits, 1):
             leaves += np.int16(new - leaf) * ((leaves == leaf) & (values[column] >= cut))
         return self.bins.take(leaves)
-
-    def _merged(self, bins: Indices) -> Self:
-        return replace(self, bins=bins[self.bins].astype(np.int32))
 
     def _cpp(self, variables: Mapping[str, str]) -> Iterator[str]:
         yield "int leaf = 0;"

@@ -8,8 +8,9 @@ import numpy as np
 from scorebin._base.types import Floats, Labels
 from scorebin.analysis._model.source import Observables
 from scorebin.analysis._rules import LookupRule
-from scorebin.analysis._rules.base import Rule, bin_widths
+from scorebin.analysis._rules.base import Rule
 from scorebin.analysis._search.cut_rows import CutSearch
+from scorebin.analysis._search.limits import is_wide
 from scorebin.analysis._search.runs import Budget
 
 Grid = tuple[tuple[int, int, int], ...]
@@ -92,16 +93,13 @@ class Grids:
         def moved(cut: int) -> Grid:
             return (*grid[:at], (channel, column, cut), *grid[at + 1 :])
 
-        def is_wide(cut: int) -> bool:
-            return bool(
-                bin_widths(self.rules(moved(cut))).min()
-                >= (1 - 1e-10) * (self._search.limits.min_width or 0)
-            )
+        def stays_wide(cut: int) -> bool:
+            return is_wide(self.rules(moved(cut)), self._search.limits)
 
         after = min(self._cuts(grid[at + 1 :], channel, column), default=self._search.rows.n_codes)
         before = max(self._cuts(grid[:at], channel, column), default=-1)
         below, above = self._labels(moved(after)), self._labels(moved(before))
-        loss, cut = self._search.best_cut(below, above, column, sum(self._sizes(grid)), is_wide)
+        loss, cut = self._search.best_cut(below, above, column, sum(self._sizes(grid)), stays_wide)
         if cut >= 0:
             yield loss, moved(cut)
 

@@ -10,6 +10,7 @@ from scorebin._base.settings import as_flag, as_number
 from scorebin._base.types import Floats, Indices, Mask
 from scorebin._base.value import Value
 from scorebin.analysis._model.declaration import check_known
+from scorebin.analysis._rules.base import Rules, bin_widths
 from scorebin.analysis._tables.rows import as_text
 from scorebin.likelihood._templates import Merger
 
@@ -182,3 +183,8 @@ def allowed_segments(requirements: list[Requirement], cells: BinContents) -> lis
                 allowed &= requirement.holds(own, over_runs, leniency=1)
         tables.append(allowed)
     return tables
+
+
+def is_wide(rules: Rules, limits: BinLimits) -> bool:
+    """Whether all bins have the least width, up to rounding."""
+    return not limits.min_width or bool(bin_widths(rules).min() >= (1 - 1e-10) * limits.min_width)

@@ -7,8 +7,9 @@ import numpy as np
 from scorebin._base.types import Floats, Indices, Labels
 from scorebin.analysis._model.source import Observables
 from scorebin.analysis._rules import TreeRule
-from scorebin.analysis._rules.base import Rule, bin_widths
+from scorebin.analysis._rules.base import Rule
 from scorebin.analysis._search.cut_rows import CutSearch, Ends
+from scorebin.analysis._search.limits import is_wide
 from scorebin.analysis._search.runs import Budget
 
 Tree = tuple[tuple[int, int, int], ...]
@@ -105,11 +106,6 @@ class Trees:
             rules[name] = TreeRule(columns, splits, np.arange(len(splits) + 1, dtype=np.int32))
         return rules
 
-    def _is_wide(self, tree: Tree) -> bool:
-        return bool(
-            bin_widths(self.rules(tree)).min() >= (1 - 1e-10) * (self._search.limits.min_width or 0)
-        )
-
     def _labels(self, tree: Tree) -> Labels:
         rows = self._search.rows
         labels = rows.channels.copy()
@@ -131,6 +127,7 @@ class Trees:
         losses, splits = map(np.concatenate, zip(*children, strict=True))
         parents = np.repeat(np.arange(len(beam)), [len(own) for own, _ in children])
         found: dict[frozenset[Leaf], Tree] = {}
+        limits = self._search.limits
         for at in np.argsort(losses, kind="stable"):
             tree = (*beam[parents[at]], tuple(splits[at].tolist()))
             # Trees that differ only a little in their cuts would crowd out all others.
@@ -138,7 +135,7 @@ class Trees:
                 tuple((leaf, column, cut // _SPREAD) for leaf, column, cut in tree)
             )
             if frozenset(rough) not in found and (
-                not self._search.limits.min_width or self._is_wide(tree)
+                not limits.min_width or is_wide(self.rules(tree), limits)
             ):
                 found[frozenset(rough)] = tree
             if len(found) == _BEAM:
