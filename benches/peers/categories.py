@@ -18,7 +18,7 @@ Events = dict[str, Any]
 
 
 def gato(events: Events, n_bins: int) -> Callable[[Events], Any]:
-    """The settings of its README, with each step compiled. Returns what labels events."""
+    """The settings of its README, with each step as a graph. Returns what labels events."""
 
     def inputs(table: Events) -> Any:
         return tf.constant(np.column_stack([table["p1"], table["p2"]]), tf.float32)
@@ -31,16 +31,17 @@ def gato(events: Events, n_bins: int) -> Callable[[Events], Any]:
     mixture = gato_gmm_model(n_cats=n_bins, dim=2, temperature=0.3, mean_norm="softmax")
     optimiser = tf.keras.optimizers.RMSprop(0.05)
 
-    @tf.function(jit_compile=True)
-    def step(data: Any) -> None:
+    # Under XLA, its gradients on these events are NaN.
+    @tf.function
+    def step(data: Any) -> Any:
         with tf.GradientTape() as tape:
             found = mixture.get_differentiable_significance(data, signal_labels=["s1", "s2"])
             loss = -tf.sqrt(found["s1"] * found["s2"])
         variables = mixture.trainable_variables
         optimiser.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+        return loss
 
-    for _ in range(100):
-        step(data)
+    assert np.isfinite([step(data) for _ in range(100)]).all(), "the peer's training failed"
     return lambda table: mixture.get_bin_indices(inputs(table)).numpy()
 
 

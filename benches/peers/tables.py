@@ -68,7 +68,6 @@ STATED = [
     workload(datasets.templates, 100_000, 6, n_bins=16),
     workload(datasets.heavy_tails, 100_000, 4, n_bins=12),
 ]
-# The search was tuned without the last three.
 OTHERS = [
     workload(ring, 100_000, 3, n_bins=10, seed=21),
     workload(counts, 100_000, 4, n_bins=12, seed=22),

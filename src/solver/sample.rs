@@ -56,6 +56,7 @@ impl<'a> Sampler<'a> {
             .map(|stratum| stratum as f64 + random.random::<f64>())
             .collect();
         let mut drawn = parallel::map(self.runs(), |tiles| self.hit(tiles, &marks)).concat();
+        drop(marks);
         let with_weight = |&row: &u32| (row, self.table.weight(row as usize));
         drawn.extend(self.certain.iter().map(with_weight));
         self.table.reweighted(&drawn)

@@ -89,7 +89,7 @@ def quantiles(
         running = np.cumsum(signal if of == "signal" else background)
         return [int(np.abs(running - k / n_bins).argmin()) + 1 for k in range(1, n_bins)]
 
-    return _on_grid(f"{of} quantiles", model, on, fixed, NO_LIMITS, cuts)
+    return _on_grid(f"{of} quantiles", model, on, fixed, None, cuts)
 
 
 def equal_width(model: Source, on: Any, n_bins: int, *, fixed: Any = None) -> Binning:
@@ -131,9 +131,10 @@ def _on_grid(
     model: Any,
     on: Any,
     fixed: Any,
-    limits: BinLimits,
+    limits: BinLimits | None,
     cuts: Callable[[Floats, Floats, Mask], list[int]],
 ) -> Binning:
+    """``limits`` is None if ``cuts`` never asks which runs are allowed."""
     source, columns, fixed_rules = _resolve(model, on, fixed)
     grids = source._grids({channel: (column,) for channel, column in columns.items()}, MAX_CELLS)
     yields, variances = (one[:, : len(source.processes)] for one in source._counts(grids).total())
@@ -145,7 +146,7 @@ def _on_grid(
         source._is_signal,
         bin_widths(grids),
     )
-    allowed = allowed_segments(requirements_of(limits, cells), cells)
+    allowed = allowed_segments(requirements_of(limits, cells) if limits else [], cells)
     rules = {}
     for (channel, own), runs in zip(bin_ranges(grids).items(), allowed, strict=True):
         amounts = (cells.yields[own] @ kind for kind in (cells.is_signal, ~cells.is_signal))
@@ -154,7 +155,7 @@ def _on_grid(
         rules[channel] = grids[channel]._merged(
             np.searchsorted(starts, np.arange(len(signal)), "right")
         )
-    return from_rules(method, source, rules, fixed_rules, limits)
+    return from_rules(method, source, rules, fixed_rules, limits or NO_LIMITS)
 
 
 def from_rules(method: str, model: Source, free: Rules, fixed: Rules, limits: BinLimits) -> Binning:

@@ -54,12 +54,11 @@ impl Search {
         n_bins: usize,
         control: &Control,
     ) -> Result<Vec<Candidate>> {
-        let (samples, seed_rows) = self.samples(table, n_bins);
-        let tables: Vec<&Table> = samples.iter().rev().chain([table]).collect();
+        let (mut samples, seed_rows) = self.samples(table, n_bins);
         let mut tuning = self.tuning;
         // On a small table the exchange can still lift a straggler to the top, and costs little.
         tuning.lag_errors *= if table.is_small() { 2.0 } else { 1.0 };
-        let stage = |table| Stage {
+        let whole = Stage {
             table,
             objective,
             n_bins,
@@ -67,46 +66,49 @@ impl Search {
             tuning: &tuning,
             control,
         };
-        let probe = ProbeRows::new(tables[0], n_bins);
+        let smallest = samples.pop();
+        let first = smallest.as_ref().unwrap_or(table);
+        let probe = ProbeRows::new(first, n_bins);
         let advance = |field: Vec<Candidate>, places: usize, stage: Stage, steps: usize| {
             let advanced = parallel::try_map(field.iter().take(places), |candidate| {
                 stage.resume(candidate, steps)
             })?;
             probe.shortlist(advanced, &stage)
         };
-        let mut field = self.open(&stage(tables[0]), &probe, seed_rows)?;
-        for &larger in &tables[1..] {
-            // On a flat landscape only a table's own rows tell its optima apart, so many get a few
-            // steps on it. The optima differ less as the table grows, and fewer are needed.
-            let crowd = (self.tuning.crowded_rows / larger.len() as f64)
-                .sqrt()
-                .min(4.0);
-            let places = (self.n_starts as f64 * crowd).ceil() as usize;
-            if larger.len() < table.len() {
-                field = advance(field, places, stage(larger), self.tuning.steps_per_stage)?;
-            } else if field.len() > 1 {
-                field = advance(field, places, stage(table), self.tuning.first_steps)?;
-            }
+        // On a flat landscape only a table's own rows tell its optima apart, so many get a few
+        // steps on it. The optima differ less as the table grows, and fewer are needed.
+        let places_on = |larger: &Table| {
+            let crowd = (self.tuning.crowded_rows / larger.len() as f64).sqrt();
+            (self.n_starts as f64 * crowd.min(4.0)).ceil() as usize
+        };
+        let mut field = self.open(&whole.on(first), &probe, seed_rows)?;
+        // Each sample is freed before the steps on the next.
+        while let Some(larger) = samples.pop() {
+            let steps = self.tuning.steps_per_stage;
+            field = advance(field, places_on(&larger), whole.on(&larger), steps)?;
+        }
+        if smallest.is_some() && field.len() > 1 {
+            field = advance(field, places_on(table), whole, self.tuning.first_steps)?;
         }
         if field.len() > 1 {
             // Where the leaders settle at once, the first look has ranked the field well. Where
             // they drift, it has not, and the rest get their steps too.
             let rest = field.split_off(field.len().div_ceil(3));
-            field = advance(field, usize::MAX, stage(table), self.tuning.steps_per_stage)?;
+            field = advance(field, usize::MAX, whole, self.tuning.steps_per_stage)?;
             if self.tuning.second_chance > 0
                 && 2 * field.iter().filter(|leader| leader.has_settled()).count() < field.len()
             {
                 field.extend(advance(
                     rest,
                     usize::MAX,
-                    stage(table),
+                    whole,
                     self.tuning.steps_per_stage,
                 )?);
-                field = probe.shortlist(field, &stage(table))?;
+                field = probe.shortlist(field, &whole)?;
             }
         }
         let places = field.len().div_ceil(2);
-        advance(field, places, stage(table), usize::MAX)
+        advance(field, places, whole, usize::MAX)
     }
 
     /// Runs batches of starts for as long as they turn up new contenders.
@@ -124,11 +126,7 @@ impl Search {
                 let mut random = stream(self.seed, batch * self.n_starts + start);
                 match sample_of(sampler.as_ref(), stage.n_bins, &mut random) {
                     Some(table) => stage.resume(
-                        &Stage {
-                            table: &table,
-                            ..*stage
-                        }
-                        .start(&mut random)?,
+                        &stage.on(&table).start(&mut random)?,
                         self.tuning.steps_per_stage,
                     ),
                     None => stage.start(&mut random),

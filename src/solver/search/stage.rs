@@ -55,7 +55,11 @@ pub struct Stage<'a> {
     pub control: &'a Control,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    pub fn on(&self, table: &'a Table) -> Self {
+        Self { table, ..*self }
+    }
+
     fn noise(&self, value: f64) -> f64 {
         self.objective.noise(value, self.n_bins, self.table)
     }

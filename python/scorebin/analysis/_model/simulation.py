@@ -23,8 +23,8 @@ from scorebin.analysis._model.filling import (
     VariedWeight,
     fill,
     own_sums,
-    varied_by,
 )
+from scorebin.analysis._model.varied import varied_by
 from scorebin.analysis._rules.base import SINGLE_CHANNEL
 from scorebin.analysis._tables import as_events
 from scorebin.analysis._tables.rows import EventRows, EventTable, as_text, is_table

@@ -41,8 +41,8 @@ class Varied:
 
 class Member(Protocol):
     @property
-    def affected(self) -> Mask:
-        """The processes that it changes."""
+    def affected(self) -> tuple[bool, ...]:
+        """For each process, whether it changes."""
 
 
 def varied_by(members: Sequence[Member], n_processes: int) -> Varied:

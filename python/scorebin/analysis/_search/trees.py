@@ -106,6 +106,10 @@ class Trees:
             rules[name] = TreeRule(columns, splits, np.arange(len(splits) + 1, dtype=np.int32))
         return rules
 
+    def _is_wide(self, tree: Tree) -> bool:
+        limits = self._search.limits
+        return not limits.min_width or is_wide(self.rules(tree), limits)
+
     def _labels(self, tree: Tree) -> Labels:
         rows = self._search.rows
         labels = rows.channels.copy()
@@ -127,16 +131,13 @@ class Trees:
         losses, splits = map(np.concatenate, zip(*children, strict=True))
         parents = np.repeat(np.arange(len(beam)), [len(own) for own, _ in children])
         found: dict[frozenset[Leaf], Tree] = {}
-        limits = self._search.limits
         for at in np.argsort(losses, kind="stable"):
             tree = (*beam[parents[at]], tuple(splits[at].tolist()))
             # Trees that differ only a little in their cuts would crowd out all others.
             rough = self._leaves(
                 tuple((leaf, column, cut // _SPREAD) for leaf, column, cut in tree)
             )
-            if frozenset(rough) not in found and (
-                not limits.min_width or is_wide(self.rules(tree), limits)
-            ):
+            if frozenset(rough) not in found and self._is_wide(tree):
                 found[frozenset(rough)] = tree
             if len(found) == _BEAM:
                 break
