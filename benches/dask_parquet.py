@@ -25,6 +25,7 @@ from scorebin.dask import LazySample
 from tests.analysis.models import many_variations, many_variations_model
 
 ROWS_PER_FILE = 1_000_000
+EVENTS_PER_FILE = 250_000
 N_VARIATIONS = 20
 NAMES = ["mu", "a", "b"]
 CRITERIA = {"plain D": sq.DOptimality(), "profiled": sq.ProfiledDOptimality("mu")}
@@ -102,7 +103,7 @@ def against_memory(n_files):
 
 
 def write_events(seed, folder, n_files):
-    events = pd.DataFrame(many_variations(ROWS_PER_FILE, N_VARIATIONS, seed))
+    events = pd.DataFrame(many_variations(EVENTS_PER_FILE, N_VARIATIONS, seed))
     weights = events.columns[2:]
     events[weights] = (events[weights] / n_files).astype("float32")
     events = events.astype({"process": "category"})
@@ -116,6 +117,7 @@ def analysis(client, n_files):
         client.gather(
             client.map(write_events, range(n_files), folder=Path(folder), n_files=n_files)
         )
+        client.restart()  # The peak memory is to be that of the analysis, not of the writing.
         with patch.object(Blocks, "reduce", autospec=True, side_effect=Blocks.reduce) as passes:
             start, frame = time.perf_counter(), dd.read_parquet(folder, split_row_groups=False)
             model = many_variations_model(frame, N_VARIATIONS)
@@ -144,7 +146,7 @@ def main():
         if arguments.millions:
             large(client, arguments.millions)
         if arguments.events:
-            analysis(client, arguments.events)
+            analysis(client, arguments.events * 1_000_000 // EVENTS_PER_FILE)
         if arguments.compared:
             against_memory(arguments.compared)
 
