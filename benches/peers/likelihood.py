@@ -6,8 +6,7 @@ further model. All get a card as the workspace that scorebin writes of it.
 
 import json
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,7 @@ from scorebin import analysis as sa
 from tests.analysis.test_workspaces import generated
 
 SCAN_POINTS = 20
+peer_time = partial(timed, budget=0.3, patience=0.5)
 
 
 def workspaces(folder: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -35,14 +35,6 @@ def workspaces(folder: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
         model = sa.BinnedModel.from_datacard(sorted(own.glob("*.txt")), mass=200)
         if len(model.parameters) < 100:
             yield f"{own.name}, converted", sa.from_edges(model, "x", model.edges).to_pyhf(model)
-
-
-def peer_time(call: Callable[[], Any], patience: float = 0.5) -> tuple[float, Any]:
-    """A call that is slow is timed once."""
-    start, result = time.perf_counter(), call()
-    return (
-        timed(call, 0.3) if (first := time.perf_counter() - start) < patience else (first, result)
-    )
 
 
 def compare(name: str, spec: dict[str, Any]) -> Iterator[Row]:
@@ -59,7 +51,7 @@ def compare(name: str, spec: dict[str, Any]) -> Iterator[Row]:
     workspace = pyhf.Workspace(spec)
     if (pdf := workspace.model()).config.npars < 120:
         test = partial(pyhf.infer.hypotest, return_expected_set=True, test_stat="qtilde")
-        seconds, _ = peer_time(partial(test, found.observed, workspace.data(pdf), pdf), 0)
+        seconds, _ = peer_time(partial(test, found.observed, workspace.data(pdf), pdf), patience=0)
         yield Row("upper_limit", name, limit, "pyhf", SCAN_POINTS * seconds, 1000)
 
 

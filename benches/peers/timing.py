@@ -35,14 +35,14 @@ class Row:
         return self.peer_seconds / self.seconds
 
 
-def timed(call: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
-    """The best warm time of ``call``, and its result. A call over 20 s is timed once, cold."""
+def timed(call: Callable[[], T], budget: float = 1.0, patience: float = 20) -> tuple[float, T]:
+    """The best warm time of ``call``, and its result. One over ``patience`` is timed once, cold."""
     times: list[float] = []
     while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 50):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-        if times[0] > 20:
+        if times[0] > patience:
             break
     return min(times), result
 

@@ -63,6 +63,10 @@ class HeldTable(NamedTuple):
             check_finite(joined(self.blocks), name, self.names)
         return self._replace(epsilon=max(self.epsilon, rounding_of(self.blocks)))
 
+    def joined(self) -> Table:
+        """The same as float64 rows."""
+        return Table(joined(self.blocks), self.names, self.epsilon)
+
 
 def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None = None) -> Table:
     """Check a table; a 1-D array is one column.
@@ -70,8 +74,7 @@ def as_table(values: Any, name: str = "scores", *, columns: Sequence[str] | None
     With ``columns``, a table that has names is matched by name, and any other must have that
     many columns.
     """
-    blocks, names, epsilon = hold_table(values, name, columns).finite(name)
-    return Table(joined(blocks), names, epsilon)
+    return hold_table(values, name, columns).finite(name).joined()
 
 
 def hold_table(values: Any, name: str, columns: Sequence[str] | None) -> HeldTable:

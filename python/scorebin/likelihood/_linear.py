@@ -10,7 +10,6 @@ import numpy as np
 from scorebin import _core as core
 from scorebin._base.arrays import (
     check_same_rows,
-    joined,
     named_columns,
     packed,
     pandas_index,
@@ -86,8 +85,7 @@ class TemplateModel(Value):
         bounds: Bounds | None = None,
     ) -> None:
         schema = as_schema(names)
-        blocks, labels, epsilon = score_table(templates, schema, "templates")
-        slopes = joined(blocks)
+        slopes, labels, epsilon = score_table(templates, schema, "templates").joined()
         self._set(templates=snapshot(slopes), names=schema.parameters if schema else labels)
         first = next(iter(templates.values())) if isinstance(templates, dict) else templates
         self._set(_bin_index=pandas_index(first))

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from scorebin._base.arrays import column_names, joined
+from scorebin._base.arrays import column_names
 from scorebin._base.input import Table, column_positions
 from scorebin._base.lazy import refuse_lazy
 from scorebin._base.settings import as_callable
@@ -74,8 +74,7 @@ def fitted_attribute(method: Callable[..., Any], name: str) -> tuple[Any, ...]:
 
 
 def _provided(scores: Any, schema: ScoreSchema | None, observations: Any) -> Table:
-    blocks, names, epsilon = score_table(scores, schema, "the provider's result")
-    table = Table(joined(blocks), names, epsilon)
+    table = score_table(scores, schema, "the provider's result").joined()
     # The length of a dict or of a tuple of arrays need not be a number of rows.
     shape = getattr(observations, "shape", ())
     if shape and shape[0] != len(table.values):

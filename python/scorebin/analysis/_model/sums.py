@@ -84,8 +84,10 @@ def smooth_on(
     else:
         noise = scatter_noise(add(evidence.parts, 1), add(evidence.shifts))
     found = smooth_variations(merged, pairs, noise, is_signal)
-    if add.n_bins == len(bins) or not found.is_smoothed.any():
-        return found if found.is_smoothed.any() else raw
+    if not found.is_smoothed.any():
+        return raw
+    if add.n_bins == len(bins):
+        return found
     # An edge inside a cell divides the estimate as it does the events.
     sizes = raw.counts.total()[1].sum(axis=1) + 1e-300
     shares = sizes / add(sizes)[bins]

@@ -39,11 +39,11 @@ class Varied:
         return table
 
 
-class Member(Protocol):
+class Varying(Protocol):
     @property
     def affected(self) -> tuple[bool, ...]:
         """For each process, whether it changes."""
 
 
-def varied_by(members: Sequence[Member], n_processes: int) -> Varied:
+def varied_by(members: Sequence[Varying], n_processes: int) -> Varied:
     return Varied(np.array([one.affected for one in members], bool).reshape(-1, n_processes))
